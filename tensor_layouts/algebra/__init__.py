@@ -1,0 +1,3 @@
+"""The layout algebra. Import the public names from ``tensor_layouts``."""
+
+__all__: list[str] = []

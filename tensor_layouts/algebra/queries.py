@@ -1,0 +1,178 @@
+"""What a layout is: its kind, size, rank, depth and range of values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from tensor_layouts.core import modes as flat
+from tensor_layouts.core.bitmatrix import Span
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder
+from tensor_layouts.core.layout import Layout
+from tensor_layouts.core.scalars import public, refusal
+from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
+from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.core.swizzled import swizzled_range
+from tensor_layouts.core.tuples import Tree, extents, leaves, nesting, product, refill
+from tensor_layouts.errors import LayoutError, describe, operation
+
+__all__ = [
+    "as_affine_layout",
+    "as_layout",
+    "as_layout_expr",
+    "cosize",
+    "depth",
+    "is_affine",
+    "is_empty",
+    "is_layout",
+    "iter_layout",
+    "rank",
+    "size",
+    "split_outer_swizzle",
+]
+
+
+def is_layout(x: object) -> bool:
+    """Whether ``x`` is a Layout or a ComposedLayout."""
+    return isinstance(x, Layout | ComposedLayout)
+
+
+def is_affine(obj: object) -> bool:
+    """Whether ``obj`` is a plain Layout, or holds one as its ``layout``."""
+    return isinstance(getattr(obj, "layout", obj), Layout)
+
+
+def is_empty(obj: object) -> bool:
+    """Whether ``obj`` is a layout or tensor with no modes, which has size 1."""
+    return getattr(obj, "shape", None) == ()
+
+
+def as_layout_expr(obj: Any) -> LayoutExpr:
+    """The layout of anything that is one, has a ``layout``, or has ``shape`` and ``stride``."""
+    layout = getattr(obj, "layout", obj)
+    if isinstance(layout, Layout | ComposedLayout):
+        return layout
+    if hasattr(layout, "shape") and hasattr(layout, "stride"):
+        return Layout(layout.shape, layout.stride)
+    raise TypeError(f"expected a layout, not {type(obj).__name__} {describe(obj)}")
+
+
+def as_layout(obj: Any) -> Layout:
+    """`as_layout_expr`, refusing a ComposedLayout."""
+    layout = as_layout_expr(obj)
+    if not isinstance(layout, Layout):
+        raise TypeError(f"expected a plain Layout, not the ComposedLayout {layout}")
+    return layout
+
+
+def as_affine_layout(obj: Any) -> Layout:
+    """Another name for `as_layout`."""
+    return as_layout(obj)
+
+
+def split_outer_swizzle(layout: object) -> tuple[Swizzle, LayoutExpr] | None:
+    """The swizzle and the inner layout of a swizzled layout with no offset, else ``None``."""
+    if isinstance(layout, ComposedLayout) and isinstance(layout.outer, Swizzle):
+        return None if layout.offset else (layout.outer, layout.inner)
+    return None
+
+
+def shape_of(obj: Any) -> Tree:
+    """The shape of a layout, tensor or tiler, or a shape itself, checked."""
+    if isinstance(obj, Layout | ComposedLayout):
+        return obj.shape
+    if isinstance(obj, LayoutHolder):
+        return obj.layout.shape
+    if isinstance(obj, tuple | list):
+        return refill(obj, map(shape_of, leaves(obj)))
+    return public(extents(obj)[0])
+
+
+def size(obj: Any) -> Any:
+    """The number of coordinates of a shape, layout or tensor."""
+    return public(flat.size(obj._modes)) if isinstance(obj, Layout) else product(shape_of(obj))
+
+
+def rank(obj: Any) -> int:
+    """The number of top-level modes. As in CuTe, an integer has rank 1."""
+    shape = obj if isinstance(obj, tuple | list) else shape_of(obj)
+    return len(shape) if isinstance(shape, tuple | list) else 1
+
+
+def depth(obj: Any) -> int:
+    """The levels of nesting: 0 for an integer, 1 for a flat tuple."""
+    return nesting(obj if isinstance(obj, tuple | list) else shape_of(obj))
+
+
+@operation
+def cosize(obj: Any) -> Any:
+    """The span of a plain layout's values; for a composed one, its largest value plus one.
+
+    >>> cosize(Layout(4, -2)), cosize(ComposedLayout(Swizzle(2, 0, 2), Layout(5, 1)))
+    (7, 6)
+    """
+    layout = as_layout_expr(obj)
+    if not layout:
+        return 0
+    if not isinstance(layout, Layout):
+        return value_range(layout)[1] + 1
+    if layout._kind & BASIS:
+        spans: dict[tuple[int, ...], Any] = {}
+        for extent, stride in layout._modes:
+            if stride != 0:
+                spans[stride.path] = spans.get(stride.path, 1) + (extent - 1) * abs(stride._value)
+        return public(math.prod(spans.values()))
+    low, high = value_range(layout)
+    return public(high - low + 1)
+
+
+def value_range(layout: LayoutExpr) -> tuple[Any, Any]:
+    """The least and the greatest value of a non-empty layout."""
+    found = None
+    if isinstance(layout, Layout):
+        if layout._kind & BASIS:
+            raise LayoutError(f"{layout} yields coordinates, where offsets are needed")
+        if layout._kind & XOR:
+            return Span(xor_columns(layout)).extremes()
+        return flat.value_range(layout._modes)
+    outer, inner = layout.outer, layout.inner
+    if isinstance(inner, Swizzle) and isinstance(outer, Layout) and not outer._kind:
+        merged = flat.coalesce_open(outer._modes)
+        indices = swizzled_range(inner, 0, [(size(outer), 1)]) if len(merged) == 1 else None
+        if indices is not None:
+            ends = [(index + layout.offset) * merged[0][1] for index in indices]
+            found = min(ends), max(ends)
+    elif isinstance(outer, Swizzle) and isinstance(inner, Layout) and not inner._kind & XOR:
+        found = swizzled_range(outer, layout.offset, integer_modes(inner))
+    if found is None:
+        from tensor_layouts.core.tables import table
+
+        values = table(layout)
+        found = int(values.min()), int(values.max())
+    return found
+
+
+def xor_columns(layout: Layout) -> list[int]:
+    """The value of a layout with XOR strides at each power of two."""
+    return [
+        stride.mask << bit if stride else 0
+        for extent, stride in layout._modes
+        for bit in range(extent.bit_length() - 1)
+    ]
+
+
+def integer_modes(layout: Layout) -> list[flat.Mode]:
+    """The flat modes, for an operation that is defined on integers alone."""
+    if layout._kind & SYMBOLIC:
+        symbols = [x for mode in layout._modes for x in mode]
+        raise refusal("", f"this holds for every value of the symbols in {layout}", *symbols)
+    if layout._kind:
+        raise LayoutError(f"this needs integer strides, which {layout} does not have")
+    return list(layout._modes)
+
+
+def iter_layout(layout: Any) -> Iterator[tuple[Tree, Any]]:
+    """Each coordinate with its value, first mode fastest."""
+    layout = as_layout_expr(layout)
+    return ((coordinate, layout(index)) for index, coordinate in enumerate(layout))

@@ -1,0 +1,205 @@
+"""`ComposedLayout`: a layout followed by an offset and another function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from tensor_layouts.core.coordinates import crd2flat, idx2crd
+from tensor_layouts.core.evaluate import check_fits_int64, magnitude
+from tensor_layouts.core.layout import Layout, regroup
+from tensor_layouts.core.limits import check_depth
+from tensor_layouts.core.scalars import as_int, is_array
+from tensor_layouts.core.strides import BASIS, XOR
+from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.core.swizzled import affine_modes
+from tensor_layouts.core.tuples import Tree, has_none, product
+from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, describe
+
+__all__ = ["ComposedLayout", "LayoutExpr", "LayoutHolder", "on_domain", "slice_layout"]
+
+
+class ComposedLayout:
+    """The function ``outer(offset + inner(coordinate))``, with the shape of ``inner``.
+
+    A swizzled layout has a `Swizzle` outside. With a `Swizzle` inside, this is the *inverse
+    form*: it takes the shape of ``outer``, and cannot be divided, multiplied or sliced.
+
+    >>> tile = ComposedLayout(Swizzle(3, 3, 3), Layout((8, 64), (64, 1)))
+    >>> print(tile, [tile(row, 0) for row in range(4)])
+    (Swizzle(3, 3, 3)) o ((8, 64) : (64, 1)) [0, 72, 144, 216]
+    """
+
+    __slots__ = ("_depth", "_inner", "_offset", "_outer")
+
+    def __init__(
+        self, outer: Callable[..., Any], inner: LayoutExpr | Swizzle, *, offset: int = 0
+    ) -> None:
+        if not callable(outer):
+            raise TypeError(f"the outer of a ComposedLayout must be callable: {describe(outer)}")
+        if not isinstance(inner, Layout | ComposedLayout | Swizzle):
+            raise TypeError(f"the inner must be a layout or a Swizzle, not {describe(inner)}")
+        if isinstance(inner, Swizzle) and not isinstance(outer, Layout | ComposedLayout):
+            raise TypeError("with a Swizzle inside, the outer must be a layout, to give the shape")
+        self._outer, self._inner = outer, inner
+        self._offset = as_int(offset, "the offset")
+        yields_coordinates = isinstance(inner, Layout) and inner._kind & BASIS
+        if yields_coordinates and (offset or isinstance(outer, Swizzle)):
+            raise LayoutError(f"{inner} yields coordinates, which take no offset or swizzle")
+        self._depth: int = 1 + sum(p._depth for p in (outer, inner) if type(p) is ComposedLayout)
+        check_depth(self._depth)
+
+    @property
+    def outer(self) -> Any:
+        return self._outer
+
+    @property
+    def inner(self) -> Any:
+        return self._inner
+
+    @property
+    def offset(self) -> int:
+        return self._offset
+
+    @property
+    def shape(self) -> Tree:
+        return (self.outer if isinstance(self._inner, Swizzle) else self._inner).shape
+
+    def __call__(self, *args: Any) -> Any:
+        coordinate = args[0] if len(args) == 1 else args
+        if type(coordinate) is not int and has_none(coordinate):
+            sliced, offset = slice_layout(coordinate, self)
+            # A call returns no offset, so keep the swizzle if decay would lose one.
+            return slice_layout(coordinate, self, decay=False)[0] if offset else sliced
+        if isinstance(self._inner, Swizzle) and isinstance(coordinate, tuple | list):
+            coordinate = crd2flat(coordinate, self.shape)
+        value = self._inner(coordinate)
+        if not is_array(value):
+            return self._outer(self._offset + value)
+        check_fits_int64(abs(self._offset) + magnitude(value))
+        if isinstance(self._outer, Layout | ComposedLayout | Swizzle):
+            return self._outer(self._offset + value)
+        import numpy as np
+
+        return np.vectorize(lambda v: self._outer(self._offset + int(v)), otypes=[np.int64])(value)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One top-level mode of the inner layout, or a range of them, under the same outer."""
+        return on_domain(self, lambda layout: layout[index])
+
+    def __len__(self) -> int:
+        return as_int(product(self.shape), "for len(), the size")
+
+    def __bool__(self) -> bool:
+        return bool(product(self.shape) != 0)
+
+    def __iter__(self) -> Iterator[Tree]:
+        return (idx2crd(index, self.shape) for index in range(len(self)))
+
+    def subs(self, bindings: Mapping[Any, Any] | None = None, /, **named: Any) -> ComposedLayout:
+        """With symbols replaced, as in `Layout.subs`."""
+        outer, inner = (
+            part.subs(bindings, **named) if isinstance(part, Layout | ComposedLayout) else part
+            for part in (self.outer, self.inner)
+        )
+        return ComposedLayout(outer, inner, offset=self._offset)
+
+    def _key(self) -> tuple[Any, Any, int]:
+        return self._outer, self._inner, self._offset
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, ComposedLayout) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, self._key()
+
+    def __str__(self) -> str:
+        offset = f" o {{{self._offset}}}" if self._offset else ""
+        return f"({self._outer}){offset} o ({self._inner})"
+
+    def __repr__(self) -> str:
+        return f"ComposedLayout({self._outer!r}, {self._inner!r}, offset={self._offset})"
+
+
+def _unpickle(outer: Any, inner: Any, offset: int) -> ComposedLayout:
+    return ComposedLayout(outer, inner, offset=offset)
+
+
+LayoutExpr: TypeAlias = Layout | ComposedLayout
+
+
+class LayoutHolder:
+    """Base of `Tensor`: the algebra acts on its layout and keeps the rest."""
+
+    __slots__ = ()
+
+    @property
+    def layout(self) -> LayoutExpr:
+        raise NotImplementedError
+
+    def _with_layout(self, layout: LayoutExpr, moved_by: Any = 0) -> Any:
+        raise NotImplementedError
+
+
+def on_domain(subject: Any, function: Callable[[Layout], Any]) -> Any:
+    """Apply an operation that only rearranges coordinates to the innermost layout."""
+    if isinstance(subject, Layout):
+        return function(subject)
+    if isinstance(subject, LayoutHolder):
+        return subject._with_layout(on_domain(subject.layout, function))
+    inner = on_domain(_inner_of(subject), function)
+    return ComposedLayout(subject.outer, inner, offset=subject.offset)
+
+
+def innermost(subject: Any) -> Layout:
+    """The layout that `on_domain` acts on."""
+    while not isinstance(subject, Layout):
+        subject = subject.layout if isinstance(subject, LayoutHolder) else _inner_of(subject)
+    return subject
+
+
+def is_inverse_form(subject: Any) -> bool:
+    """Whether the coordinates of a layout or tensor go into a swizzle first."""
+    while isinstance(subject, ComposedLayout | LayoutHolder):
+        subject = subject.inner if isinstance(subject, ComposedLayout) else subject.layout
+        if isinstance(subject, Swizzle):
+            return True
+    return False
+
+
+def _inner_of(subject: Any) -> Any:
+    if not isinstance(subject, ComposedLayout):
+        raise TypeError(f"expected a layout, not {type(subject).__name__} {describe(subject)}")
+    if isinstance(subject.inner, Swizzle):
+        raise UnsupportedComposedLayoutError(
+            "the inverse form swizzles its index first, so it has no modes to act on"
+        )
+    return subject.inner
+
+
+def slice_layout(coordinate: Tree, layout: Any, *, decay: bool = True) -> tuple[Any, Any]:
+    """The modes under a ``None``, and the offset to add to each of their values."""
+    if coordinate is None:
+        return layout, 0
+    if isinstance(layout, Layout):
+        sliced, origin = layout._slice(coordinate), layout._value(coordinate)
+        if layout._kind & XOR and origin and sliced._kind:
+            # The fixed part is XORed in, not added, so it has to stay inside.
+            positions = Layout(layout.shape)._slice(coordinate)
+            return ComposedLayout(layout, positions, offset=crd2flat(coordinate, layout.shape)), 0
+        return sliced, origin
+    if not has_none(coordinate):
+        return Layout(), layout(coordinate)
+    sliced, origin = slice_layout(coordinate, _inner_of(layout), decay=decay)
+    outer = layout.outer
+    if isinstance(origin, tuple):
+        raise LayoutError("a slice cannot keep a coordinate offset inside a ComposedLayout")
+    origin += layout.offset
+    if decay and isinstance(outer, Swizzle) and isinstance(sliced, Layout) and sliced:
+        groups = None if sliced._kind else affine_modes(outer, origin, sliced._modes)
+        if groups is not None:
+            return regroup(sliced.shape, groups), outer(origin)
+    return ComposedLayout(outer, sliced, offset=origin), 0
