@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
-from tensor_layouts.core.layout import Layout
+from tensor_layouts.algebra.inverse import right_inverse
+from tensor_layouts.algebra.queries import as_layout, integer_modes, rank, size
+from tensor_layouts.core.layout import Layout, top_modes
+from tensor_layouts.core.scalars import as_int
+from tensor_layouts.errors import LayoutError, describe
 
 __all__ = ["CopyAtom", "MMAAtom"]
+
+# Which of M, N and K index the rows and the columns of each operand.
+_AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}
 
 
 @dataclass(frozen=True)
 class MMAAtom:
     """A matrix instruction. Its layouts map (thread, value) to a column-major index.
 
-    A is M x K, B is N x K and C is M x N. ``thr_id`` maps each logical thread to its lane.
+    A is M x K, B is N x K and C is M x N. ``thr_id`` maps each logical thread to its lane;
+    ``None`` means that they are the same.
     """
 
     name: str
@@ -30,13 +40,69 @@ class MMAAtom:
 
 @dataclass(frozen=True)
 class CopyAtom:
-    """A copy instruction. Its layouts map (thread, value) to a bit of the data moved."""
+    """A copy instruction. Its layouts map (thread, value) to a bit of the data moved.
+
+    ``ref_layout_bits`` is the side that a TiledCopy's thread-value layout describes: the
+    registers of ldmatrix and stmatrix. ``None`` means the source.
+    """
 
     name: str
     ptx: str
     thr_id: Layout
     src_layout_bits: Layout
     dst_layout_bits: Layout
+    ref_layout_bits: Layout | None = field(default=None, kw_only=True, repr=False)
 
     def __str__(self) -> str:
         return f"CopyAtom({self.name!r})"
+
+
+def by_name(*families: Iterable[MMAAtom | CopyAtom]) -> dict[str, MMAAtom | CopyAtom]:
+    """The constants of a vendor's module."""
+    return {atom.name: atom for family in families for atom in family}
+
+
+def operand_of(atom: MMAAtom, operand: str) -> tuple[Layout, tuple[int, int]]:
+    """An operand's thread-value layout, and which of M, N and K are its rows and columns."""
+    if operand not in ("A", "B", "C"):
+        raise LayoutError(f"an operand is 'A', 'B' or 'C', not {describe(operand)!r}")
+    return {"A": atom.a_layout, "B": atom.b_layout, "C": atom.c_layout}[operand], _AXES[operand]
+
+
+def lanes_of(atom: MMAAtom) -> Layout:
+    """Each logical thread's lane, once the atom's layouts are seen to agree on the threads."""
+    if not isinstance(atom, MMAAtom):
+        raise TypeError(f"expected an MMAAtom, not {type(atom).__name__} {describe(atom)}")
+    lanes = Layout(size(atom.c_layout[0])) if atom.thr_id is None else atom.thr_id
+    for operand in _AXES:
+        tv, _ = operand_of(atom, operand)
+        if rank(tv) != 2 or size(tv[0]) != size(lanes):
+            raise LayoutError(
+                f"{operand} of {atom} must map ({size(lanes)} threads, values), and is {tv}"
+            )
+    return lanes
+
+
+def as_numbering(obj: Any, what: str) -> Layout:
+    """A layout, or the compact one of a shape, that takes each value below its size once."""
+    layout = as_layout(obj) if hasattr(obj, "stride") else Layout(obj)
+    integer_modes(layout)
+    if not layout or size(right_inverse(layout)) != size(layout):
+        raise LayoutError(f"{what} must take each value below its size once, and {layout} does not")
+    return layout
+
+
+def as_atom_layout(obj: Any) -> Layout:
+    """A numbering of atoms over (M, N, K), with the modes left out filled in."""
+    modes = top_modes(as_numbering(obj, "an atom layout"))
+    if len(modes) > 3:
+        raise LayoutError(f"an atom layout has the modes (M, N, K), not {len(modes)} of them")
+    return Layout(*modes, *[Layout(1, 0)] * (3 - len(modes)))
+
+
+def as_count(value: Any, what: str) -> int:
+    """A positive integer."""
+    count = as_int(value, what)
+    if count <= 0:
+        raise LayoutError(f"{what} must be positive, not {count}")
+    return count

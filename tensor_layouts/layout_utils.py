@@ -19,8 +19,9 @@ from tensor_layouts.core.tuples import (
     refill,
 )
 from tensor_layouts.errors import LayoutError, operation
+from tensor_layouts.mma_grid import tile_mma_grid
 
-__all__ = ["make_layout_like", "make_ordered_layout", "round_up", "tile_to_shape"]
+__all__ = ["make_layout_like", "make_ordered_layout", "round_up", "tile_mma_grid", "tile_to_shape"]
 
 
 @operation

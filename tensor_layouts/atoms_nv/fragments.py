@@ -1,0 +1,45 @@
+"""How NVIDIA's tensor cores spread a matrix over registers.
+
+From SM75 on there is one rule. Lane ``l`` is in row ``l // 4``, and the four lanes of a row
+hold ``pack`` adjacent columns each. A thread's values run through its pack, then to the row 8
+below, then on to the next ``4 * pack`` columns. With ``pack = 2``, the first rows are
+
+    T0 T0 T1 T1 T2 T2 T3 T3
+    T4 T4 T5 T5 T6 T6 T7 T7
+
+An operand's pack is what fits one 32-bit register, and an accumulator's is always 2. Each warp
+of a warpgroup takes the next 16 rows.
+"""
+
+from __future__ import annotations
+
+from tensor_layouts.core.layout import Layout, from_modes
+
+__all__ = ["TYPE_BITS", "fragment", "pack_of"]
+
+TYPE_BITS = {
+    "U1": 1,
+    "S4": 4,
+    "S8": 8,
+    "U8": 8,
+    "E4M3": 8,
+    "E5M2": 8,
+    "F16": 16,
+    "BF16": 16,
+    "TF32": 32,
+    "F64": 64,
+    "C64": 128,
+}
+
+
+def pack_of(element_type: str) -> int:
+    """The elements in one register."""
+    return max(1, 32 // TYPE_BITS[element_type])
+
+
+def fragment(rows: int, columns: int, pack: int) -> Layout:
+    """(thread, value) to a column-major index, for a warp (8 or 16 rows) or a warpgroup (64)."""
+    warp_rows = min(rows, 16)
+    threads = [(4, pack * rows), (8, 1), (rows // warp_rows, warp_rows)]
+    values = [(pack, rows), (warp_rows // 8, 8), (columns // (4 * pack), 4 * pack * rows)]
+    return Layout(*(from_modes([m for m in modes if m[0] > 1]) for modes in (threads, values)))

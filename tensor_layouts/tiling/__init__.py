@@ -1,0 +1,34 @@
+"""Spreading atoms over threads, and tensors over those threads, as CuTe does."""
+
+from tensor_layouts.tiling.copy import (
+    ThrCopy,
+    TiledCopy,
+    make_tiled_copy,
+    make_tiled_copy_A,
+    make_tiled_copy_B,
+    make_tiled_copy_C,
+    make_tiled_copy_D,
+    make_tiled_copy_S,
+)
+from tensor_layouts.tiling.local import local_partition, local_tile
+from tensor_layouts.tiling.mma import ThrMMA, TiledMMA, make_tiled_mma
+from tensor_layouts.tiling.ownership import Conversion, classify_conversion, owners
+
+__all__ = [
+    "Conversion",
+    "ThrCopy",
+    "ThrMMA",
+    "TiledCopy",
+    "TiledMMA",
+    "classify_conversion",
+    "local_partition",
+    "local_tile",
+    "make_tiled_copy",
+    "make_tiled_copy_A",
+    "make_tiled_copy_B",
+    "make_tiled_copy_C",
+    "make_tiled_copy_D",
+    "make_tiled_copy_S",
+    "make_tiled_mma",
+    "owners",
+]
