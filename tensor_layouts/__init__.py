@@ -97,6 +97,7 @@ from tensor_layouts.errors import (
     UnsupportedComposedLayoutError,
 )
 from tensor_layouts.layout_utils import tile_to_shape
+from tensor_layouts.notation import parse
 from tensor_layouts.tensor import Tensor, make_identity_layout, make_identity_tensor
 
 __version__ = "0.1.0"
@@ -177,6 +178,7 @@ __all__ = [
     "mode",
     "normalize",
     "nullspace",
+    "parse",
     "prefix_product",
     "prepend",
     "product_each",

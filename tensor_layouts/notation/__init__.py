@@ -1,0 +1,28 @@
+"""Layouts as text: read what CuTe, its DSL and Triton print, and write it back for each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensor_layouts.notation.errors import ParseError
+
+__all__ = ["ParseError", "parse"]
+
+
+def parse(text: str, *, shape: Sequence[int] | None = None) -> Any:
+    """The layout of element offsets that ``text`` spells, in any of the supported notations.
+
+    A tensor's pointer is dropped, and a swizzle of byte addresses becomes one of elements.
+    Triton's encodings need the tensor's ``shape``, unless the text gives it. A swizzle or a
+    tile alone comes back as a `Swizzle` or a `Tile`. Anything else raises `ParseError`.
+
+    >>> print(parse("Sw<3,4,3> o smem_ptr[16b](unset) o (_8,_64):(_64,_1)"))
+    (Swizzle(3, 3, 3)) o ((8, 64) : (64, 1))
+    >>> parse("Layout<Shape<_8,_32>,Stride<_32,_1>>")
+    Layout((8, 32), (32, 1))
+    """
+    # Building the grammar takes longer than importing all of the algebra.
+    from tensor_layouts.notation.reader import Reader
+
+    return Reader(text, shape=shape).layouts(count=1)[0]

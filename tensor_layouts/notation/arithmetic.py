@@ -1,0 +1,152 @@
+"""Arithmetic on the numbers, symbols and strides in a text, with bounds on how large they grow.
+
+Symbolic expressions are built from sympy's constructors. No text ever reaches ``sympify``.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Any
+
+from tensor_layouts.core.scalars import as_int, is_symbolic
+from tensor_layouts.core.strides import ScaledBasis, XorStride
+from tensor_layouts.errors import LayoutError, describe
+
+__all__ = ["FUNCTIONS", "binary", "literal", "signed", "symbol"]
+
+MAX_NUMBER_BITS = 1024
+MAX_EXPRESSION = 256
+"""Symbols, numbers and operators in one multiplied-out expression."""
+
+_MOST_ARGUMENTS = 8
+
+
+def literal(text: str) -> int:
+    """An integer as Python, C++ or CuTe spells it: ``8``, ``0x8``, ``8UL``, ``_8``, ``_m1{}``."""
+    digits = text.removeprefix("cute::").lstrip("_").rstrip("uUlL{}").replace("m", "-")
+    if len(digits) > MAX_NUMBER_BITS:
+        raise _too_large()
+    return int(_bounded(int(digits, 16 if digits.startswith("0x") else 10)))
+
+
+def symbol(name: str) -> Any:
+    import sympy
+
+    return sympy.Symbol(name)
+
+
+def signed(sign: str, operand: Any) -> Any:
+    if sign == "^":
+        return XorStride(_unwrapped(operand))
+    return binary("*", -1 if sign == "-" else 1, operand)
+
+
+def binary(operator: str, left: Any, right: Any) -> Any:
+    left, right = _unwrapped(left), _unwrapped(right)
+    if operator == "@":
+        position = as_int(right, "the position after @")
+        if isinstance(left, ScaledBasis):
+            return ScaledBasis(left.value, position, *left.path)
+        return ScaledBasis(_number(left), position)
+    if operator == "*" and isinstance(left, ScaledBasis):
+        left, right = right, left
+    if operator == "*" and isinstance(right, ScaledBasis):
+        return ScaledBasis(binary("*", left, right.value), *right.path)
+    left, right = _number(left), _number(right)
+    if operator == "**":
+        return _power(left, right)
+    if _terms(left) * _terms(right) > MAX_EXPRESSION:
+        raise _too_large()
+    if operator in "+-*":
+        return _bounded(
+            left * right if operator == "*" else left + right * (1 if operator == "+" else -1)
+        )
+    if right == 0:
+        raise LayoutError("division by zero")
+    if type(left) is type(right) is int and (operator != "/" or left % right == 0):
+        return left % right if operator == "%" else left // right
+    import sympy
+
+    if operator == "%":
+        return _bounded(sympy.Mod(left, right))
+    quotient = sympy.Mul(left, sympy.Pow(right, -1))
+    return _bounded(quotient if operator == "/" else sympy.floor(quotient))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if type(exponent) is not int:
+        import sympy
+
+        if type(base) is not int or base < 1 or exponent.is_number:
+            raise LayoutError(f"the exponent of {base} must be an integer, not {exponent}")
+        # Multiplying out 2**(M + n) computes 2**n.
+        if any(abs(number) > MAX_NUMBER_BITS for number in exponent.atoms(sympy.Number)):
+            raise _too_large()
+        return _bounded(sympy.Pow(base, exponent))
+    if abs(exponent) > MAX_NUMBER_BITS:
+        raise _too_large()
+    power = 1
+    for bit in bin(abs(exponent))[2:]:
+        power = binary("*", binary("*", power, power), base if bit == "1" else 1)
+    return power if exponent >= 0 else binary("/", 1, power)
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    import sympy
+
+    if not 1 <= len(arguments) <= _MOST_ARGUMENTS:
+        raise LayoutError(f"{name} takes 1 to {_MOST_ARGUMENTS} arguments")
+    return _bounded(getattr(sympy, name)(*(_number(_unwrapped(x)) for x in arguments)))
+
+
+def _ceil_div(dividend: Any, divisor: Any) -> Any:
+    return _call("ceiling", binary("/", dividend, divisor))
+
+
+def _unwrapped(value: Any) -> Any:
+    """Beside an operator, ``(x)`` is only ``x``."""
+    while type(value) is tuple and len(value) == 1:
+        (value,) = value
+    return value
+
+
+def _number(value: Any) -> Any:
+    if type(value) is int or is_symbolic(value):
+        return value
+    raise LayoutError(f"expected a number or a symbol, found {describe(value)}")
+
+
+def _terms(value: Any) -> int:
+    return len(value.args) if type(value) is not int and value.is_Add else 1
+
+
+def _bounded(value: Any) -> Any:
+    if type(value) is int:
+        if value.bit_length() > MAX_NUMBER_BITS:
+            raise _too_large()
+        return value
+    import sympy
+
+    value = sympy.expand(value)
+    parts = list(itertools.islice(sympy.preorder_traversal(value), MAX_EXPRESSION + 1))
+    if len(parts) > MAX_EXPRESSION:
+        raise _too_large()
+    for part in parts:
+        if part.is_Rational:
+            _bounded(max(abs(part.p), part.q))
+    return int(value) if value.is_Integer else value
+
+
+def _too_large() -> LayoutError:
+    return LayoutError(
+        f"the limits are {MAX_NUMBER_BITS} bits for a number and {MAX_EXPRESSION} parts "
+        "for an expression"
+    )
+
+
+FUNCTIONS: dict[str, Any] = {
+    **{name: functools.partial(_call, name) for name in ("floor", "ceiling", "Abs", "Min", "Max")},
+    "Mod": functools.partial(binary, "%"),
+    "ceil_div": _ceil_div,
+}

@@ -1,0 +1,125 @@
+"""Every name that a text may call, without its namespace. Nothing else can be reached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensor_layouts import layout_utils
+from tensor_layouts.algebra import (
+    coalesce,
+    common,
+    complement,
+    compose,
+    divide,
+    inverse,
+    product,
+    queries,
+    recast,
+    structure,
+)
+from tensor_layouts.core import coordinates
+from tensor_layouts.core.composed import ComposedLayout
+from tensor_layouts.core.layout import Layout, Tile
+from tensor_layouts.core.strides import E, ScaledBasis, XorStride
+from tensor_layouts.core.swizzle import Swizzle, make_swizzle
+from tensor_layouts.core.tuples import compute_row_major_strides, leaves, refill
+from tensor_layouts.notation import arithmetic
+from tensor_layouts.notation.pointers import Offset, Pointer, chain
+
+__all__ = ["CONSTANTS", "CONSTRUCTORS", "OPERATIONS"]
+
+_COLUMN_MAJOR, _ROW_MAJOR = "LayoutLeft", "LayoutRight"
+
+CONSTANTS: dict[str, Any] = {
+    **dict.fromkeys(["None", "_", "Underscore"]),
+    **dict.fromkeys(["LayoutLeft", "GenColMajor"], _COLUMN_MAJOR),
+    **dict.fromkeys(["LayoutRight", "GenRowMajor"], _ROW_MAJOR),
+    "smem_ptr_flag": Pointer(bits=1),
+}
+
+
+def _layout(*parts: Any, **named: Any) -> Layout:
+    if not named and all(isinstance(part, Layout) for part in parts):
+        return Layout(*parts)
+    return _strided(*parts, **named)
+
+
+def _strided(shape: Any, stride: Any = None) -> Layout:
+    if stride in (None, _COLUMN_MAJOR):
+        return Layout(shape)
+    if stride != _ROW_MAJOR:
+        return Layout(shape, stride)
+    pairs = zip(leaves(shape), leaves(compute_row_major_strides(shape)), strict=True)
+    return Layout(shape, refill(shape, (0 if extent == 1 else step for extent, step in pairs)))
+
+
+def _composed(*parts: Any, offset: Any = 0) -> Any:
+    """Our ``(outer, inner, offset=)``, or CuTe's ``(outer, offset, inner)``."""
+    if len(parts) == 3 and offset == 0:
+        return chain(parts)
+    if len(parts) != 2:
+        raise TypeError("expected an outer function, an optional offset and an inner layout")
+    return ComposedLayout(*parts, offset=offset)
+
+
+def _swizzle(bits: int, base: int, shift: int | None = None) -> Swizzle:
+    return Swizzle(bits, base, bits if shift is None else shift)
+
+
+def _make_swizzle(*numbers: int) -> Swizzle | None:
+    """C++ and this package give two masks; the CuTe DSL gives bits, base and shift."""
+    return make_swizzle(*numbers) if len(numbers) == 2 else Swizzle(*numbers)
+
+
+def _scaled_basis(value: Any, *path: Any) -> Any:
+    positions = leaves(path)
+    if isinstance(value, ScaledBasis):
+        value, positions = value.value, [*positions, *value.path]
+    return ScaledBasis(value, *positions) if positions else value
+
+
+def _tile(*parts: Any) -> tuple[Any, ...]:
+    return Tile(*parts) if all(isinstance(part, Layout) for part in parts) else parts
+
+
+def _tuple(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _spelled(names: str, function: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return dict.fromkeys(names.split(), function)
+
+
+CONSTRUCTORS: dict[str, Callable[..., Any]] = {
+    **arithmetic.FUNCTIONS,
+    **_spelled("Layout make_layout", _layout),
+    **_spelled("ComposedLayout make_composed_layout", _composed),
+    **_spelled("Swizzle Sw SW S", _swizzle),
+    **_spelled(
+        "Shape Stride Step Coord tuple make_shape make_stride make_coord make_tuple", _tuple
+    ),
+    **_spelled("ArithTuple ArithmeticTuple", _tuple),
+    **_spelled("Tile make_tile", _tile),
+    **_spelled("Int C Int32 Int64 decltype layout composed_layout", _itself),
+    "make_swizzle": _make_swizzle,
+    "ScaledBasis": _scaled_basis,
+    "E": lambda *path: E(*path) if path else 1,
+    "XorStride": XorStride,
+    "smem_ptr_flag_bits": lambda bits: Pointer(bits=bits),
+    "counting_iter": Offset,
+}
+
+_ALGEBRA = (coalesce, common, complement, compose, divide, inverse, product, recast, structure)
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(module, name) for module in _ALGEBRA for name in module.__all__},
+    **{name: getattr(queries, name) for name in ("size", "cosize", "rank", "depth")},
+    "idx2crd": coordinates.idx2crd,
+    "make_ordered_layout": layout_utils.make_ordered_layout,
+    "tile_to_shape": layout_utils.tile_to_shape,
+}
