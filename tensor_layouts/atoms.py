@@ -8,7 +8,9 @@ from typing import Any
 
 from tensor_layouts.algebra.inverse import right_inverse
 from tensor_layouts.algebra.queries import as_layout, integer_modes, rank, size
-from tensor_layouts.core.layout import Layout, top_modes
+from tensor_layouts.core.display import Drawable
+from tensor_layouts.core.layout import Layout, from_modes, top_modes
+from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import as_int
 from tensor_layouts.errors import LayoutError, describe
 
@@ -19,7 +21,7 @@ _AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}
 
 
 @dataclass(frozen=True)
-class MMAAtom:
+class MMAAtom(Drawable):
     """A matrix instruction. Its layouts map (thread, value) to a column-major index.
 
     A is M x K, B is N x K and C is M x N. ``thr_id`` maps each logical thread to its lane;
@@ -39,7 +41,7 @@ class MMAAtom:
 
 
 @dataclass(frozen=True)
-class CopyAtom:
+class CopyAtom(Drawable):
     """A copy instruction. Its layouts map (thread, value) to a bit of the data moved.
 
     ``ref_layout_bits`` is the side that a TiledCopy's thread-value layout describes: the
@@ -60,6 +62,11 @@ class CopyAtom:
 def by_name(*families: Iterable[MMAAtom | CopyAtom]) -> dict[str, MMAAtom | CopyAtom]:
     """The constants of a vendor's module."""
     return {atom.name: atom for family in families for atom in family}
+
+
+def thread_values(threads: list[Mode], values: list[Mode]) -> Layout:
+    """A thread-value layout from (extent, stride) pairs, without those of extent 1."""
+    return Layout(*(from_modes([m for m in modes if m[0] > 1]) for modes in (threads, values)))
 
 
 def operand_of(atom: MMAAtom, operand: str) -> tuple[Layout, tuple[int, int]]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from itertools import product
 
 from tensor_layouts.algebra.compose import swizzled
-from tensor_layouts.atoms import CopyAtom, as_count
+from tensor_layouts.atoms import CopyAtom, as_count, thread_values
 from tensor_layouts.core.composed import LayoutExpr
-from tensor_layouts.core.layout import Layout, from_modes
-from tensor_layouts.core.modes import Mode
+from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import as_int, is_power_of_two, log2
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.errors import LayoutError, operation
@@ -76,10 +75,6 @@ def _one_thread(name: str, ptx: str, bits: int) -> CopyAtom:
     return CopyAtom(name, ptx, Layout(1, 0), run, run)
 
 
-def _tv(threads: list[Mode], values: list[Mode]) -> Layout:
-    return Layout(*(from_modes([m for m in modes if m[0] > 1]) for modes in (threads, values)))
-
-
 def _shuffle(distance: int) -> CopyAtom:
     """Lanes ``n`` and ``n ^ distance`` transpose their 2 x 2 words."""
     lanes = [(distance, 64), (2, 32), (16 // distance, 128 * distance)]
@@ -87,18 +82,18 @@ def _shuffle(distance: int) -> CopyAtom:
         f"SM50_Shuffle_U32_2x2Trans_XOR{distance}",
         f"shfl.sync.bfly (XOR{distance} 2x2 transpose)",
         _WARP,
-        _tv([(32, 64)], [(64, 1)]),
-        _tv(lanes, [(32, 1), (2, 64 * distance)]),
+        thread_values([(32, 64)], [(64, 1)]),
+        thread_values(lanes, [(32, 1), (2, 64 * distance)]),
     )
 
 
 def _matrix_copy(count: int, *, transposed: bool, store: bool) -> CopyAtom:
     """``count`` matrices of 8 rows of 128 bits. Each of the first lanes addresses one row."""
-    rows = _tv([(8 * count, 128), (4 // count, 0)], [(128, 1)])
+    rows = thread_values([(8 * count, 128), (4 // count, 0)], [(128, 1)])
     if transposed:
-        registers = _tv([(4, 2 * 128), (8, 16)], [(16, 1), (2, 128), (count, 8 * 128)])
+        registers = thread_values([(4, 2 * 128), (8, 16)], [(16, 1), (2, 128), (count, 8 * 128)])
     else:
-        registers = _tv([(32, 32)], [(32, 1), (count, 8 * 128)])
+        registers = thread_values([(32, 32)], [(32, 1), (count, 8 * 128)])
     sm, verb = (90, "st") if store else (75, "ld")
     words, order = (f"U16x{2 * count}", "T") if transposed else (f"U32x{count}", "N")
     return CopyAtom(

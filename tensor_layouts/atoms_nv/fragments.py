@@ -13,7 +13,8 @@ of a warpgroup takes the next 16 rows.
 
 from __future__ import annotations
 
-from tensor_layouts.core.layout import Layout, from_modes
+from tensor_layouts.atoms import thread_values
+from tensor_layouts.core.layout import Layout
 
 __all__ = ["TYPE_BITS", "fragment", "pack_of"]
 
@@ -42,4 +43,4 @@ def fragment(rows: int, columns: int, pack: int) -> Layout:
     warp_rows = min(rows, 16)
     threads = [(4, pack * rows), (8, 1), (rows // warp_rows, warp_rows)]
     values = [(pack, rows), (warp_rows // 8, 8), (columns // (4 * pack), 4 * pack * rows)]
-    return Layout(*(from_modes([m for m in modes if m[0] > 1]) for modes in (threads, values)))
+    return thread_values(threads, values)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import permutations, product
 
 from tensor_layouts.atoms import MMAAtom
 from tensor_layouts.atoms_nv.fragments import fragment, pack_of
@@ -124,7 +124,9 @@ MMA_ATOMS_SM80 = [
 ]
 MMA_ATOMS_SM89 = [
     _mma_sync(89, 16, 32, d, a, b)
-    for d, a, b in product(("F32", "F16"), ("E4M3", "E5M2"), ("E4M3", "E5M2"))
+    for d in ("F32", "F16")
+    for a, other in permutations(("E4M3", "E5M2"))
+    for b in (a, other)
 ]
 MMA_ATOMS_SM90 = [_mma_sync(90, 16, k, d, d) for d, k in product(("F64", "C64"), (4, 8, 16))]
 MMA_ATOMS_SM120 = [
