@@ -6,6 +6,7 @@ from typing import Any
 
 from tensor_layouts.algebra.queries import as_layout_expr, value_range
 from tensor_layouts.core.composed import LayoutExpr, LayoutHolder, slice_layout
+from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public
@@ -16,7 +17,7 @@ from tensor_layouts.errors import TensorStorageError, describe
 __all__ = ["Tensor", "make_identity_layout", "make_identity_tensor"]
 
 
-class Tensor(LayoutHolder):
+class Tensor(LayoutHolder, Drawable):
     """The addresses ``offset + layout(c)``, in a 1-D ``data`` that is held by reference.
 
     A call gives an address and indexing gives an element; ``:`` or ``None`` in a key gives a

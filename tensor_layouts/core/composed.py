@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tensor_layouts.core.coordinates import crd2flat, idx2crd
+from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.evaluate import check_fits_int64, magnitude
 from tensor_layouts.core.layout import Layout, regroup
 from tensor_layouts.core.limits import check_depth
@@ -19,7 +20,7 @@ from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, d
 __all__ = ["ComposedLayout", "LayoutExpr", "LayoutHolder", "on_domain", "slice_layout"]
 
 
-class ComposedLayout:
+class ComposedLayout(Drawable):
     """The function ``outer(offset + inner(coordinate))``, with the shape of ``inner``.
 
     A swizzled layout has a `Swizzle` outside. With a `Swizzle` inside, this is the *inverse

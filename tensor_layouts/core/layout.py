@@ -8,6 +8,7 @@ from typing import Any
 
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.coordinates import idx2crd, select_parts
+from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.evaluate import combine, leaf_coordinates
 from tensor_layouts.core.limits import MAX_DEPTH, check_depth
 from tensor_layouts.core.modes import Mode
@@ -26,7 +27,7 @@ from tensor_layouts.errors import LayoutError, describe
 __all__ = ["Layout", "Tile"]
 
 
-class Layout:
+class Layout(Drawable):
     """A function from coordinates to offsets: the dot product of coordinate and stride.
 
     ``Layout(shape)`` is compact and column-major, ``Layout(shape, stride)`` is as given, and

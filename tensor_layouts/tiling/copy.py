@@ -20,6 +20,7 @@ from tensor_layouts.algebra.queries import (
 from tensor_layouts.algebra.recast import upcast
 from tensor_layouts.atoms import CopyAtom, as_count, as_numbering, operand_of
 from tensor_layouts.core.composed import LayoutExpr
+from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.layout import Layout, top_modes
 from tensor_layouts.core.tuples import Tree, product_each
 from tensor_layouts.errors import LayoutError, describe, operation
@@ -41,7 +42,7 @@ __all__ = [
 
 
 @dataclass(frozen=True, init=False)
-class TiledCopy:
+class TiledCopy(Drawable):
     """A copy atom repeated over a tile of elements that are ``element_bits`` wide.
 
     ``tv`` maps (thread, value) to a column-major index in the tile, for the atom's reference

@@ -20,6 +20,7 @@ from tensor_layouts.atoms import (
     operand_of,
 )
 from tensor_layouts.core.composed import LayoutExpr, innermost
+from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.tuples import Tree, leaves, refill
 from tensor_layouts.errors import LayoutError, operation
@@ -32,7 +33,7 @@ __all__ = ["ThrMMA", "TiledMMA", "make_tiled_mma"]
 
 
 @dataclass(frozen=True, init=False)
-class TiledMMA:
+class TiledMMA(Drawable):
     """An MMA atom repeated over (M, N, K), each copy on threads of its own.
 
     ``atom_layout``, a layout or a shape, numbers the copies. Each entry of ``permutation`` is

@@ -4,7 +4,8 @@ A layout becomes a *picture* (grids of cells), which the terminal prints as it i
 formats it becomes a *scene* (boxes and text at positions). Only PNG, JPEG and PDF load matplotlib.
 """
 
-from tensor_layouts.viz.draw import (
+from tensor_layouts.viz.api import (
+    draw,
     draw_combined_mma_grid,
     draw_composite,
     draw_copy_atom,
@@ -19,6 +20,7 @@ from tensor_layouts.viz.draw import (
 )
 
 __all__ = [
+    "draw",
     "draw_combined_mma_grid",
     "draw_composite",
     "draw_copy_atom",

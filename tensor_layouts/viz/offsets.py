@@ -103,7 +103,7 @@ def layout_picture(
     step = _GRIDS_IN_A_ROW if len(grids[0].cells[0]) <= _WRAPPED_ROW // 2 else 1
     rows = [grids[start : start + step] for start in range(0, len(grids), step)]
     picture: Picture = grids[0] if len(grids) == 1 else Group(rows)
-    name = str(subject) if slice_spec is None else f"{subject} at {format_slice(slice_spec)}"
+    name = str(subject) if slice_spec is None else f"{subject}\nat {format_slice(slice_spec)}"
     return replace(picture, title=caption(title, name))
 
 

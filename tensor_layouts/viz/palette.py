@@ -34,11 +34,13 @@ CONFLICT = "#d1001f"
 LEVELS = ("#0550ae", "#a04100", "#6f2dbd", "#116329")
 """For the second level of nesting and those outside it."""
 
+_GREYS_IN_A_RAMP = 8
+
 
 def palette(count: int, *, colorize: bool, interleave: bool = False) -> Callable[[int], str]:
     """The fill for any integer, out of ``count`` fills that are light enough for dark text.
 
-    Neighbours differ widely; with ``interleave``, each pair is two shades of one hue.
+    Neighbours are easy to tell apart; with ``interleave``, each pair is two shades of one hue.
     """
     count = positive(count, "num_colors")
     hues = (count + 1) // 2 if interleave else count
@@ -48,7 +50,8 @@ def palette(count: int, *, colorize: bool, interleave: bool = False) -> Callable
     @functools.cache
     def fill(index: int) -> str:
         if not (colorize or interleave):
-            return _hex(0, 1 - 0.36 * (index * step % count) / max(count - 1, 1), 0)
+            shade = index if count <= _GREYS_IN_A_RAMP else index * step % count
+            return _hex(0, 1 - 0.36 * shade / max(count - 1, 1), 0)
         place = (index // 2 if interleave else index) * step % hues
         lightness = (0.74, 0.9)[index % 2] if interleave else (0.77, 0.85)[place % 2]
         return _hex(0.6 + place / hues, lightness, 0.8)

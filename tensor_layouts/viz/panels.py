@@ -17,7 +17,13 @@ from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tables import Table
 from tensor_layouts.errors import LayoutError, describe
 from tensor_layouts.viz.offsets import layout_picture, mode_sizes
-from tensor_layouts.viz.owners import owner_grid, square_shape, tv_picture, tv_table
+from tensor_layouts.viz.owners import (
+    dictionary_grid,
+    owner_grid,
+    square_shape,
+    tv_picture,
+    tv_table,
+)
 from tensor_layouts.viz.picture import MAX_PANELS, Group, Picture, caption, positive
 from tensor_layouts.viz.scene import inches
 
@@ -25,10 +31,9 @@ __all__ = [
     "composite_picture",
     "copy_atom_picture",
     "copy_picture",
+    "dictionaries_picture",
     "gemm_picture",
     "mma_picture",
-    "operand_titles",
-    "product_picture",
     "swizzle_picture",
 ]
 
@@ -103,12 +108,12 @@ def copy_atom_picture(
     return copy_picture(sides[0], sides[1], shape, name, thr_id_layout=atom.thr_id, **options)
 
 
-def product_picture(a: Picture, b: Picture, c: Picture, title: str | None) -> Group:
+def _product(a: Picture, b: Picture, c: Picture, title: str | None) -> Group:
     """A left of C and B above it, so that an element of C meets its row and its column."""
     return Group([[None, b], [a, c]], caption(title))
 
 
-def operand_titles(m: int, n: int, k: int) -> tuple[str, str, str]:
+def _operand_titles(m: int, n: int, k: int) -> tuple[str, str, str]:
     return f"A (M={m}, K={k})", f"B (K={k}, N={n})", f"C (M={m}, N={n})"
 
 
@@ -125,11 +130,24 @@ def mma_picture(layouts: Sequence[Any], mnk: Any, title: str | None, **options: 
     if not isinstance(mnk, tuple | list) or len(mnk) != 3:
         raise ValueError(f"tile_mnk must be (M, N, K), not {describe(mnk)}")
     m, n, k = mnk
-    titles = operand_titles(m, n, k)
-    return product_picture(
+    titles = _operand_titles(m, n, k)
+    return _product(
         owner_grid(a, (m, k), title=titles[0], **options),
         owner_grid(b, (k, n), title=titles[1], col_major=False, **options),
         owner_grid(c, (m, n), title=titles[2], **options),
+        title,
+    )
+
+
+def dictionaries_picture(grids: Sequence[Any], mnk: Sequence[int], title: str | None) -> Group:
+    (a, b, c), (m, n, k) = grids, mnk
+    titles = _operand_titles(m, n, k)
+    if isinstance(b, Mapping) and all(row < n and column < k for row, column in b):
+        b = {(column, row): owner for (row, column), owner in b.items()}
+    return _product(
+        dictionary_grid(a, m, k, titles[0]),
+        dictionary_grid(b, k, n, titles[1]),
+        dictionary_grid(c, m, n, titles[2]),
         title,
     )
 
@@ -139,12 +157,12 @@ def gemm_picture(operands: Sequence[Any], title: str | None, options: Mapping[st
     a, b, c = shapes = [mode_sizes(as_layout_expr(operand)) for operand in operands]
     if any(len(shape) != 2 for shape in shapes) or (a[1], a[0], b[0]) != (b[1], *c):
         raise LayoutError(f"A, B and C must be (M, K), (N, K) and (M, N), not {a}, {b} and {c}")
-    titles = operand_titles(a[0], b[0], a[1])
+    titles = _operand_titles(a[0], b[0], a[1])
     left, top, result = (
         layout_picture(operand, title=name, transpose=name is titles[1], **options)
         for operand, name in zip(operands, titles, strict=True)
     )
-    return product_picture(left, top, result, title)
+    return _product(left, top, result, title)
 
 
 def composite_picture(

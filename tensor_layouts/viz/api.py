@@ -13,8 +13,10 @@ from tensor_layouts.viz.offsets import layout_picture
 from tensor_layouts.viz.output import Filename, emit
 from tensor_layouts.viz.owners import dictionary_grid, tv_picture, tv_table
 from tensor_layouts.viz.picture import caption
+from tensor_layouts.viz.subjects import picture_of
 
 __all__ = [
+    "draw",
     "draw_combined_mma_grid",
     "draw_composite",
     "draw_copy_atom",
@@ -30,6 +32,13 @@ __all__ = [
 
 _Inches: TypeAlias = tuple[float, float] | None
 _Owners: TypeAlias = Mapping[tuple[int, int], tuple[int, int, int]]
+
+
+def draw(
+    subject: Any, filename: Filename = None, *, dpi: float = 150, figsize: _Inches = None
+) -> None:
+    """Draw a layout, tensor, atom, `TiledMMA`, `TiledCopy` or kernel plan as a notebook would."""
+    emit(picture_of(subject), filename, dpi, figsize)
 
 
 def draw_layout(
@@ -211,15 +220,11 @@ def draw_combined_mma_grid(
     dpi: float = 150,
     title: str | None = None,
 ) -> None:
-    """Draw three dictionaries of owners as a product. Their keys are (m, k), (k, n) and (m, n)."""
-    titles = build.operand_titles(M, N, K)
-    picture = build.product_picture(
-        dictionary_grid(a_grid, M, K, titles[0]),
-        dictionary_grid(b_grid, K, N, titles[1]),
-        dictionary_grid(c_grid, M, N, titles[2]),
-        title,
-    )
-    emit(picture, filename, dpi)
+    """Draw the dictionaries that `tile_mma_grid` returns for A, B and C as a product.
+
+    B's keys are (n, k), as it gives them. Keys (k, n) are accepted where only that order fits.
+    """
+    emit(build.dictionaries_picture((a_grid, b_grid, c_grid), (M, N, K), title), filename, dpi)
 
 
 def draw_copy_layout(
