@@ -16,6 +16,7 @@ _BATCH_SIZE = 50
 _FLAGS = ("-Xcompiler", "-fno-diagnostics-show-caret,-fno-pretty-templates")
 _TAGGED = re.compile(rf"^{cpp.TAG}(\d+):")
 _ERROR = re.compile(r"^\S.*?:\d+:\d+: error: (.*)")
+_OWN = re.compile("static assertion failed|no matching function")
 
 
 def ask_cute(
@@ -32,6 +33,9 @@ def ask_cute(
 
     def settle(batch: list[Case]) -> None:
         for case, answer in _compile_until_it_builds(batch).items():
+            if len(batch) > 1 and isinstance(answer, Refusal) and not _OWN.match(answer.message):
+                # It may be the fallout of an assertion that was reported for another case.
+                answer = _compile_until_it_builds([case])[case]
             cache.store(json.dumps(codec.encode_answer(answer)), *context, cpp.expression(case))
             answers[case] = answer
         advance(len(batch))
@@ -84,6 +88,8 @@ def _summary(error: str) -> str:
     """`error` without its template arguments, which run to thousands of characters."""
     if error.startswith("static assertion failed"):
         return error
+    if "oracle::Json" in error:  # a division by a static zero falls back on run-time integers
+        return "the result is not a compile-time value"
     removed = 1
     while removed:
         error, removed = re.subn(r"<[^<>]*>| \[with [^][]*\]", "", error)

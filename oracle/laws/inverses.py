@@ -5,17 +5,22 @@ import math
 
 from oracle.laws.checks import require
 from oracle.model import Composed, Layout, Swizzle
-from oracle.semantics import NoLaw, at, core, flat_modes, size, values
+from oracle.semantics import NoLaw, at, core, flat_modes, is_inverse_form, size, values
 
 __all__ = ["left_inverse", "max_common_layout", "max_common_vector", "nullspace", "right_inverse"]
 
 
 def right_inverse(result: Layout, layout: Layout) -> None:
-    """`layout(result(i)) == i`. An offset moves the image, and only the image is promised."""
+    """`layout(result(i)) == i`.
+
+    A swizzled layout with an offset inverts to the inverse form, whose size is a convention:
+    there the promise holds for those `i` that are values of the layout.
+    """
     graph = _graph(layout)
     image = set(graph.values())
+    on_image_only = is_inverse_form(result) or _is_swizzled_with_offset(layout)
     for offset, index in enumerate(values(result)):
-        if offset in image or not _has_offset(layout):
+        if offset in image or not on_image_only:
             require(index in graph, "gives an index outside the layout")
             require(graph[index] == offset, "not a right inverse")
 
@@ -66,7 +71,8 @@ def _graph(layout: Layout) -> dict[int, int]:
     return dict(enumerate(values(layout)))
 
 
-def _has_offset(layout: Layout | Swizzle) -> bool:
-    if not isinstance(layout, Composed):
-        return False
-    return layout.offset != 0 or _has_offset(layout.outer) or _has_offset(layout.inner)
+def _is_swizzled_with_offset(layout: Layout | Swizzle) -> bool:
+    match layout:
+        case Composed(Swizzle(), offset, inner):
+            return offset != 0 or _is_swizzled_with_offset(inner)
+    return False
