@@ -1,41 +1,217 @@
-"""The function that a copy applies to each element."""
+"""The function that a copy applies to each element: traced steps, then one cast."""
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
+from tensor_layouts.errors import describe
 from tensor_layouts.kernels.dtypes import DType, DTypeError, as_dtype
+from tensor_layouts.kernels.numerics.code import Code, Function, code, word_type
+from tensor_layouts.kernels.numerics.constants import constant_bits, decimal_text
+from tensor_layouts.kernels.numerics.device import steps_function
+from tensor_layouts.kernels.numerics.device_casts import Element, cast, cast_pair, pack
+from tensor_layouts.kernels.numerics.device_ops import number_type
+from tensor_layouts.kernels.numerics.formats import (
+    F32,
+    F64,
+    FloatFormat,
+    Format,
+    format_of,
+)
+from tensor_layouts.kernels.numerics.host import run_steps
+from tensor_layouts.kernels.numerics.host_casts import Array, decode, encode
+from tensor_layouts.kernels.numerics.trace import ELEMENT, Step, trace
 
 __all__ = ["Elementwise", "elementwise"]
+
+_FLOAT32, _FLOAT64 = as_dtype("float32"), as_dtype("float64")
+_BEYOND_FLOAT32 = frozenset({"float64", "int32", "uint32", "int64", "uint64"})
+_NO_STEPS = (ELEMENT,)
+
+_LONGEST_FORMULA = 100
+_INFIX = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+    "equal": "==",
+    "not_equal": "!=",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+}
+_PREFIX = {"negate": "-", "not": "~"}
 
 
 @dataclass(frozen=True)
 class Elementwise:
+    """From a source element's bits to a destination element's, in NumPy and in CUDA alike.
+
+    Constants are held as bits, so two of these are equal only if they give the same bits.
+    `elementwise` makes one.
+    """
+
     src: DType
     dst: DType
     work: DType
-    is_identity: bool = True
+    """The type that `fn` computes in, and that of its scalars."""
+    steps: tuple[Step, ...] = _NO_STEPS
     scalar_count: int = 0
-    cost: int = 0
+    saturate: bool = False
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether this is a plain copy, which keeps every bit and takes no scalars."""
+        return self.steps == _NO_STEPS and not self.scalar_count and not self._casts
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many sm_90 instructions an element takes."""
+        if self.is_identity:
+            return 0
+        functions = self._device_functions("f")
+        return math.ceil(functions[-1].body.cost / len(functions))
 
     def __str__(self) -> str:
-        return f"copy {self.src}"
+        types = str(self.src) if self.src == self.dst else f"{self.src} to {self.dst}"
+        if self.steps != _NO_STEPS:
+            where = f" in {self.work}" if self.steps[-1].kind == "number" else ""
+            types += f", {_formula(self.steps, self._work_format)}{where}"
+        return f"copy {types}" if self.is_identity else types + ", saturating" * self.saturate
 
-    def evaluate(self, bits: NDArray[Any], scalars: Sequence[Any] = ()) -> NDArray[Any]:
-        return bits
+    def evaluate(self, bits: Array, scalars: Sequence[object] = ()) -> Array:
+        """The results for an array of elements. Both are unsigned integers of their widths."""
+        if len(scalars) != self.scalar_count:
+            raise ValueError(f"fn takes {self.scalar_count} scalars, not {len(scalars)}")
+        if self.is_identity:
+            return bits
+        if bits.dtype != f"u{self.src.itemsize}":
+            raise DTypeError(
+                f"the bits of {self.src} are uint{8 * self.src.itemsize}: {bits.dtype}"
+            )
+        scalar_bits = [constant_bits(scalar, self.work) for scalar in scalars]
+        with np.errstate(all="ignore"):
+            result = run_steps(
+                self.steps, format_of(self.src), self._work_format, bits.ravel(), scalar_bits
+            )
+            if self._casts:
+                values = decode(result, self._result_format)
+                result = encode(values, format_of(self.dst), saturate=self.saturate)
+        return result.reshape(bits.shape)
 
     def cuda(self, name: str) -> tuple[str, ...]:
-        word = "unsigned long long" if self.src.itemsize == 8 else "unsigned"
-        return (f"__device__ __forceinline__ {word} {name}({word} x) {{ return x; }}",)
+        """C++ definitions, each after those it needs, that end with the device function `name`.
+
+        It maps zero-extended bits to zero-extended bits: ``name(x, scalar0, ...)``. For a
+        destination of 1 or 2 bytes, ``name_pair(low, high, scalar0, ...)`` follows, which packs
+        two results low first. Every other name starts with ``name_`` or with ``tl_``.
+        """
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError(f"{describe(name)!r} is not a C++ identifier")
+        functions = self._device_functions(name)
+        return tuple(dict.fromkeys(text for each in functions for text in each.definitions))
+
+    @property
+    def _work_format(self) -> FloatFormat:
+        return F32 if self.work.itemsize == 4 else F64
+
+    @property
+    def _result_format(self) -> Format:
+        return format_of(self.src) if self.steps[-1].kind == "source" else self._work_format
+
+    @property
+    def _casts(self) -> bool:
+        """False if the last step's bits are stored as they are, a NaN's included."""
+        return self.saturate or self.steps[-1].kind != "source" or self.src != self.dst
+
+    def _device_functions(self, name: str) -> list[Function]:
+        width = 8 * self.dst.itemsize
+        source, result = word_type(8 * self.src.itemsize), word_type(width)
+        scalars = [Code(f"scalar{position}") for position in range(self.scalar_count)]
+        declared = "".join(f", {number_type(self._work_format)} {each.text}" for each in scalars)
+        parameters = f"{source} x{declared}"
+
+        values = [Code("x"), Code("low"), Code("high")]
+        if self.steps != _NO_STEPS:
+            src = format_of(self.src)
+            fn = steps_function(f"{name}_fn", parameters, self.steps, src, self._work_format)
+            values = [fn(value, *scalars) for value in values]
+
+        single, pair = values[0], None
+        if self._casts:
+            is_number = self.steps[-1].kind == "number"
+            x, low, high = (Element(value, self._result_format, is_number) for value in values)
+            single = cast(x, format_of(self.dst), saturate=self.saturate)
+            if width <= 16:
+                pair = cast_pair(low, high, format_of(self.dst), saturate=self.saturate)
+        elif width <= 16:
+            pair = pack(values[1], values[2], width)
+
+        functions = [Function(result, name, parameters, code("return {};", single), str(self))]
+        if pair is not None:
+            parameters = f"{source} low, {source} high{declared}"
+            functions.append(Function(result, f"{name}_pair", parameters, code("return {};", pair)))
+        return functions
 
 
 def elementwise(
     src: DType, dst: DType, *, fn: Callable[..., Any] | None = None, saturate: bool = False
 ) -> Elementwise:
-    if src != dst or fn is not None or saturate:
-        raise DTypeError(f"cannot convert {src} to {dst}")
-    return Elementwise(src, dst, as_dtype("float32"))
+    """The function that applies `fn`, if given, to a `src` element and casts the result to `dst`.
+
+    The first parameter of `fn` is the element, and its other required positional parameters are
+    run-time scalars. With `saturate`, what would overflow is clamped.
+
+    >>> scaled = elementwise(as_dtype("bf16"), as_dtype("e4m3"), fn=lambda x, s: x * s)
+    >>> print(scaled)
+    bfloat16 to float8_e4m3fn, x * scalar0 in float32
+    >>> scaled.evaluate(np.array([0x3F80, 0x8000], np.uint16), [448.0]).tobytes().hex(" ")
+    '7e 80'
+    """
+    if not isinstance(saturate, bool | np.bool_):
+        raise TypeError(f"saturate must be True or False, not {describe(saturate)!r}")
+    work = _FLOAT64 if src.name in _BEYOND_FLOAT32 or dst.name == "float64" else _FLOAT32
+    if src == dst and fn is None and not saturate:
+        return Elementwise(src, dst, work)
+    source, destination = format_of(src), format_of(dst)
+    steps, scalar_count = (_NO_STEPS, 0) if fn is None else trace(fn, src, work)
+    if source is destination and not isinstance(source, FloatFormat):
+        saturate = False  # the element fits, and a computed number is clamped anyway
+    return Elementwise(src, dst, work, steps, scalar_count, bool(saturate))
+
+
+def _formula(steps: Sequence[Step], work: FloatFormat) -> str:
+    """The steps as Python, cut short if long. Spaces keep ``*`` and ``/`` from ending a comment."""
+    texts: list[str] = []
+    nested: list[str] = []  # the same, fit to be an operator's operand
+    for step in steps:
+        op = step.op
+        if op in ("widen", "indicator"):
+            texts.append(texts[step.operands[0]])
+            nested.append(nested[step.operands[0]])
+            continue
+        if op == "element":
+            text = "x"
+        elif op == "scalar":
+            text = f"scalar{step.immediate}"
+        elif op == "constant":
+            text = decimal_text(step.immediate, work)
+        elif op in _INFIX:
+            text = f" {_INFIX[op]} ".join(nested[index] for index in step.operands)
+        elif op in _PREFIX:
+            text = _PREFIX[op] + nested[step.operands[0]]
+        else:
+            text = f"{op}({', '.join(texts[index] for index in step.operands)})"
+        texts.append(text if len(text) <= _LONGEST_FORMULA else text[:_LONGEST_FORMULA] + "...")
+        nested.append(f"({texts[-1]})" if op in _INFIX else texts[-1])
+    return texts[-1]
