@@ -57,7 +57,7 @@ def render_figure(scene: Scene, file_format: str, dpi: float) -> bytes:
 def _boxes(scene: Scene) -> PolyCollection:
     corners = [[(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h, *_ in scene.boxes]
     return PolyCollection(
-        np.array(corners),
+        corners,
         facecolors=[box.fill or "none" for box in scene.boxes],
         edgecolors=[box.stroke or "none" for box in scene.boxes],
         linewidths=[box.stroke_width * _POINTS_PER_PIXEL for box in scene.boxes],

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensor_layouts.algebra.queries import as_layout_expr, rank
+from tensor_layouts.atoms import as_count
 from tensor_layouts.core.coordinates import idx2crd
-from tensor_layouts.core.scalars import as_int
+from tensor_layouts.core.scalars import as_int, ceil_div
 from tensor_layouts.core.tuples import Tree, as_tuple, format_tree, leaves, product_each
 from tensor_layouts.errors import LayoutError, describe
 from tensor_layouts.tensor import Tensor
@@ -27,7 +28,6 @@ from tensor_layouts.viz.picture import (
     check_readable,
     label,
     numbered,
-    positive,
 )
 from tensor_layouts.viz.selection import format_slice, selected
 
@@ -130,7 +130,7 @@ def _arrange(
     )
     if len(sizes) == 1:
         step = count if count <= _LONGEST_ROW or ruled or transpose else _WRAPPED_ROW
-        rows = -(-count // step)
+        rows = ceil_div(count, step)
         check_readable(rows, step, advice=advice)
         sheets = [_Sheet([list(range(count)[r * step : (r + 1) * step]) for r in range(rows)])]
         axes = [numbered(rows, step) if rows > 1 else Axis(), numbered(step)]
@@ -220,7 +220,7 @@ def _texts(
     precision: int | None,
 ) -> list[tuple[str, ...]]:
     """For each index, the lines in its cell."""
-    digits = None if precision is None else positive(precision, "precision")
+    digits = None if precision is None else as_count(precision, "precision")
     if isinstance(cell_labels, bool):
         if not cell_labels:
             return [()] * len(values)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from tensor_layouts.algebra.queries import as_layout_expr
-from tensor_layouts.core.scalars import as_int
+from tensor_layouts.atoms import as_count
+from tensor_layouts.core.scalars import as_int, ceil_div
 from tensor_layouts.core.tables import Table, table
 from tensor_layouts.errors import LayoutError, describe
 from tensor_layouts.viz.offsets import mode_sizes
 from tensor_layouts.viz.palette import BLANK, palette
-from tensor_layouts.viz.picture import Cell, Grid, caption, check_readable, numbered, positive
+from tensor_layouts.viz.picture import Cell, Grid, caption, check_readable, numbered
 
 __all__ = ["dictionary_grid", "owner_grid", "square_shape", "tv_picture", "tv_table"]
 
@@ -23,6 +24,7 @@ _ADVICE = "draw a slice of the threads or values, or one atom"
 _MOST_PAIRS = 1 << 21
 _LONGEST_LIST = 10
 _OWNERS_IN_A_TOOLTIP = 32
+_THREAD_COLORS = 8
 _UNOWNED = Cell((), BLANK)
 
 
@@ -46,7 +48,7 @@ def square_shape(*tables: Table) -> tuple[int, int]:
     columns = max(c for c in range(1, side + 1) if count % c == 0)
     if count > 32 * columns * columns:
         # No divisor is near, so leave the last cells blank.
-        return -(-count // side), side
+        return ceil_div(count, side), side
     return count // columns, columns
 
 
@@ -56,6 +58,7 @@ def tv_picture(
     """A thread-value layout, with the options of `draw_tv_layout`."""
     indices = tv_table(layout)
     shape = square_shape(indices) if grid_shape is None else grid_shape
+    options.setdefault("num_colors", None)
     return owner_grid(indices, shape, title=caption(title, f"TV: {layout}"), **options)
 
 
@@ -65,7 +68,7 @@ def owner_grid(
     *,
     title: str,
     colorize: bool = False,
-    num_colors: int | None = None,
+    num_colors: int | None = _THREAD_COLORS,
     interleave_colors: bool = False,
     thr_id_layout: Any = None,
     col_major: bool = True,
@@ -113,7 +116,7 @@ def dictionary_grid(grid: Any, rows: Any, columns: Any, title: str) -> Grid:
     rows, columns = _grid_shape((rows, columns))
     if not isinstance(grid, Mapping):
         raise TypeError(f"expected the dictionary from tile_mma_grid, not {type(grid).__name__}")
-    fill = palette(8, colorize=True)
+    fill = palette(_THREAD_COLORS, colorize=True)
     cells = [[_UNOWNED] * columns for _ in range(rows)]
     for (row, column), entry in grid.items():
         if not (0 <= row < rows and 0 <= column < columns):
@@ -126,7 +129,7 @@ def dictionary_grid(grid: Any, rows: Any, columns: Any, title: str) -> Grid:
 def _grid_shape(shape: Any) -> tuple[int, int]:
     if not isinstance(shape, tuple | list) or len(shape) != 2:
         raise ValueError(f"grid_shape must be (rows, columns), not {describe(shape)}")
-    rows, columns = (positive(side, "a side of the grid") for side in shape)
+    rows, columns = (as_count(side, "a side of the grid") for side in shape)
     check_readable(rows, columns, advice=_ADVICE)
     return rows, columns
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tensor_layouts.viz.picture import positive
+from tensor_layouts.atoms import as_count
 
 __all__ = [
     "BLANK",
@@ -42,7 +42,7 @@ def palette(count: int, *, colorize: bool, interleave: bool = False) -> Callable
 
     Neighbours are easy to tell apart; with ``interleave``, each pair is two shades of one hue.
     """
-    count = positive(count, "num_colors")
+    count = as_count(count, "num_colors")
     hues = (count + 1) // 2 if interleave else count
     # A step near the golden section, and coprime to the count, visits every hue once.
     step = next(s for s in itertools.count(hues * 382 // 1000) if math.gcd(s, hues) == 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from tensor_layouts.algebra.queries import as_layout_expr
-from tensor_layouts.atoms import CopyAtom
+from tensor_layouts.atoms import CopyAtom, as_count
 from tensor_layouts.core.composed import ComposedLayout
+from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tables import Table
 from tensor_layouts.errors import LayoutError, describe
@@ -24,7 +26,7 @@ from tensor_layouts.viz.owners import (
     tv_picture,
     tv_table,
 )
-from tensor_layouts.viz.picture import MAX_PANELS, Group, Picture, caption, positive
+from tensor_layouts.viz.picture import MAX_PANELS, Group, Picture, caption
 from tensor_layouts.viz.scene import inches
 
 __all__ = [
@@ -93,7 +95,7 @@ def copy_atom_picture(
 ) -> Group:
     if not isinstance(atom, CopyAtom):
         raise TypeError(f"expected a CopyAtom, not {type(atom).__name__} {describe(atom)}")
-    bits = positive(element_bits, "element_bits")
+    bits = as_count(element_bits, "element_bits")
     sides = []
     for layout in atom.src_layout_bits, atom.dst_layout_bits:
         places = tv_table(layout)
@@ -180,32 +182,39 @@ def composite_picture(
     names = [] if titles is None else titles
     if isinstance(names, str) or len(names) > len(panels):
         raise ValueError(f"titles must be a list of at most {len(panels)}, one for each panel")
-    _check_options(
-        defaults, (_LAYOUT_OPTIONS | _TV_OPTIONS | {"tv_mode"}) - {"title"}, "draw_composite"
-    )
+    pairs = [_with_options(panel) for panel in panels]
+    taken = frozenset().union(*(_options_for({**defaults, **own}) for _, own in pairs))
+    _check_options(defaults, taken - {"title"}, "this composite")
     size = inches(panel_size, "panel_size")
     pictures = [
-        _panel(panel, {**defaults, "title": names[number] if number < len(names) else None})
-        for number, panel in enumerate(panels)
+        _panel(layout, own, {**defaults, "title": name})
+        for (layout, own), name in itertools.zip_longest(pairs, names)
     ]
     return Group(_arranged(pictures, arrangement), caption(title), aligned=False, panel_size=size)
 
 
-def _panel(panel: Any, defaults: Mapping[str, Any]) -> Picture:
-    has_options = isinstance(panel, tuple | list) and len(panel) == 2
-    layout, own = panel if has_options and isinstance(panel[1], Mapping) else (panel, {})
-    is_tv = own.get("tv_mode", defaults.get("tv_mode"))
-    known = _TV_OPTIONS if is_tv else _LAYOUT_OPTIONS
-    _check_options(own, known | {"tv_mode"}, "a tv_mode panel" if is_tv else "a panel")
+def _with_options(panel: Any) -> tuple[Any, Mapping[str, Any]]:
+    if isinstance(panel, tuple | list) and len(panel) == 2 and isinstance(panel[1], Mapping):
+        return panel[0], panel[1]
+    return panel, {}
+
+
+def _options_for(options: Mapping[str, Any]) -> frozenset[str]:
+    return (_TV_OPTIONS if options.get("tv_mode") else _LAYOUT_OPTIONS) | {"tv_mode"}
+
+
+def _panel(layout: Any, own: Mapping[str, Any], defaults: Mapping[str, Any]) -> Picture:
+    known = _options_for({**defaults, **own})
+    _check_options(own, known, "this panel")
     options = {name: value for name, value in {**defaults, **own}.items() if name in known}
-    if not is_tv:
+    if not options.pop("tv_mode", False):
         return layout_picture(layout, **options)
     rows, columns = options.pop("grid_rows", None), options.pop("grid_cols", None)
     if rows is not None or columns is not None:
         count = math.prod(square_shape(tv_table(layout)))
         options["grid_shape"] = (
-            -(-count // positive(columns, "grid_cols")) if rows is None else rows,
-            -(-count // positive(rows, "grid_rows")) if columns is None else columns,
+            ceil_div(count, as_count(columns, "grid_cols")) if rows is None else rows,
+            ceil_div(count, as_count(rows, "grid_rows")) if columns is None else columns,
         )
     return tv_picture(layout, **options)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tensor_layouts.core.scalars import as_int
 from tensor_layouts.errors import LayoutError
+from tensor_layouts.viz.palette import MUTED
 
 __all__ = [
     "MAX_CELLS",
@@ -24,7 +24,6 @@ __all__ = [
     "grids_of",
     "label",
     "numbered",
-    "positive",
 ]
 
 MAX_CELLS = 1 << 14
@@ -64,6 +63,11 @@ class Axis(NamedTuple):
     labels: Sequence[str] = ()
     levels: Sequence[Level] = ()
 
+    @property
+    def bands(self) -> list[Level]:
+        """The lines of labels beside a grid, nearest first."""
+        return [band for band in (Level(1, MUTED, self.labels), *self.levels) if band.labels]
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -80,7 +84,7 @@ class Grid:
 class Group:
     """A table of pictures.
 
-    With ``aligned``, its grids share one cell size, so that their rows and columns line up.
+    With ``aligned``, the rows and columns of neighbouring grids line up.
     ``panel_size`` fits each picture into that many inches.
     """
 
@@ -128,13 +132,6 @@ def _printable(text: str, longest: int) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
-
-
-def positive(value: object, role: str) -> int:
-    number = as_int(value, role)
-    if number < 1:
-        raise ValueError(f"{role} must be positive, not {number}")
-    return number
 
 
 def check_readable(rows: int, columns: int, panels: int = 1, *, advice: str) -> None:

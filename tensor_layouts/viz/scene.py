@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from tensor_layouts.viz.palette import INK, MUTED, RULE, ink_on
-from tensor_layouts.viz.picture import Axis, Grid, Group, Level, Picture, grids_of
+from tensor_layouts.viz.picture import Grid, Group, Picture
 
 __all__ = ["ADVANCE", "PIXELS_PER_INCH", "Box", "Label", "Scene", "inches", "lay_out"]
 
@@ -112,9 +112,9 @@ def lay_out(picture: Picture, size: tuple[float, float] | None = None) -> Scene:
 
 def _block(picture: Picture, cell: tuple[int, int] | None) -> Scene:
     if isinstance(picture, Grid):
-        body = _grid(picture, cell or _cell_size([picture]))
+        body = _grid(picture, cell or _cell_size(picture))
     else:
-        body = _table(picture, cell)
+        body = _table(picture)
     return _captioned(body, picture)
 
 
@@ -122,20 +122,17 @@ def _text_width(texts: Iterable[str], size: float) -> float:
     return max(map(cell_len, texts), default=0) * ADVANCE * size
 
 
-def _cell_size(grids: Sequence[Grid]) -> tuple[int, int]:
-    contents = {cell.lines for grid in grids for row in grid.cells for cell in row}
+def _cell_size(grid: Grid) -> tuple[int, int]:
+    contents = {cell.lines for row in grid.cells for cell in row}
     widths = [_text_width({line for lines in contents for line in lines}, _CELL_FONT) + 10]
-    for grid in grids:
-        widths.append(_text_width(grid.columns.labels, _AXIS_FONT) + 6)
-        for level in grid.columns.levels:
-            widths.append((_text_width(level.labels, _AXIS_FONT) + 10) / level.span)
+    widths += [(_text_width(b.labels, _AXIS_FONT) + 6) / b.span for b in grid.columns.bands]
     height = max(map(len, contents)) * _CELL_FONT * _LINE_HEIGHT + 6
     return math.ceil(max(_SMALLEST_CELL, *widths)), math.ceil(max(_SMALLEST_CELL, height))
 
 
 def _grid(grid: Grid, cell_size: tuple[int, int]) -> Scene:
     width, height = cell_size
-    row_bands, column_bands = _bands(grid.rows), _bands(grid.columns)
+    row_bands, column_bands = grid.rows.bands, grid.columns.bands
     band_widths = [math.ceil(_text_width(band.labels, _AXIS_FONT)) + 12 for band in row_bands]
     left, top = sum(band_widths), _BAND * len(column_bands)
     across, down = width * len(grid.cells[0]), height * len(grid.cells)
@@ -181,19 +178,26 @@ def _grid(grid: Grid, cell_size: tuple[int, int]) -> Scene:
     return scene
 
 
-def _bands(axis: Axis) -> list[Level]:
-    """The lines of labels beside a grid, nearest first."""
-    return [band for band in (Level(1, MUTED, axis.labels), *axis.levels) if band.labels]
-
-
-def _table(group: Group, cell: tuple[int, int] | None) -> Scene:
-    if group.aligned and cell is None:
-        cell = _cell_size(list(grids_of(group)))
-    blocks = {
-        (r, c): _block(panel, cell)
+def _table(group: Group) -> Scene:
+    panels = {
+        (r, c): panel
         for r, row in enumerate(group.panels)
         for c, panel in enumerate(row)
         if panel is not None
+    }
+    needs = {
+        place: _cell_size(p) for place, p in panels.items() if group.aligned and isinstance(p, Grid)
+    }
+
+    def shared_cell(row: int, column: int) -> tuple[int, int]:
+        return (
+            max(width for (_, c), (width, _) in needs.items() if c == column),
+            max(height for (r, _), (_, height) in needs.items() if r == row),
+        )
+
+    blocks = {
+        place: _block(panel, shared_cell(*place) if place in needs else None)
+        for place, panel in panels.items()
     }
     if group.panel_size:
         blocks = {place: block.fitted(group.panel_size) for place, block in blocks.items()}

@@ -8,7 +8,9 @@ from typing import Any
 
 from rich.text import Text
 
+from tensor_layouts.algebra.queries import cosize
 from tensor_layouts.atoms import CopyAtom, MMAAtom
+from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.errors import LayoutError
 from tensor_layouts.tiling import TiledCopy, TiledMMA
 from tensor_layouts.viz.offsets import layout_picture
@@ -43,14 +45,22 @@ def picture_of(subject: Any) -> Picture:
     if isinstance(subject, CopyAtom):
         for bits in 16, 8, 4:
             with contextlib.suppress(LayoutError):
-                return copy_atom_picture(subject, bits, None, None, colorize=True)
-        return copy_atom_picture(subject, 1, None, None, colorize=True)
+                return _by_rows(subject, bits)
+        return _by_rows(subject, 1)
     if isinstance(subject, TiledCopy):
         source, target = (tv_table(subject.layout_tv(side)) for side in "SD")
         rows, *others = subject.tile_shape
         shape = (rows, math.prod(others)) if others else None
         return copy_picture(source, target, shape, caption(subject), colorize=True)
     return layout_picture(subject, colorize=True)
+
+
+def _by_rows(atom: CopyAtom, bits: int) -> Picture:
+    """With one thread's run in each row, which for ldmatrix is a row of its matrices."""
+    sides = atom.src_layout_bits, atom.dst_layout_bits
+    columns = ceil_div(max(len(side) // len(side[0]) for side in sides), bits)
+    rows = ceil_div(max(map(cosize, sides)), bits * columns)
+    return copy_atom_picture(atom, bits, (rows, columns), None, colorize=True, col_major=False)
 
 
 def _unasked(subject: Any) -> Picture | None:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from tensor_layouts.viz.offsets import layout_picture
 from tensor_layouts.viz.palette import ink_on
-from tensor_layouts.viz.picture import Axis, Cell, Grid, Level, Picture
+from tensor_layouts.viz.picture import Axis, Cell, Grid, Picture
 
 __all__ = ["TerminalPicture", "terminal_grid"]
 
@@ -64,7 +64,7 @@ def _lines(picture: Picture, room: int) -> Iterator[Text]:
 def _grid(grid: Grid, room: int) -> Iterator[Text]:
     contents = {cell.lines for row in grid.cells for cell in row}
     height = max(1, *map(len, contents))
-    headings = [band for band in _bands(grid.columns) if band.labels]
+    headings = grid.columns.bands
     texts = {line for lines in contents for line in lines}
     texts |= {text for band in headings for text in band.labels}
     width = max(map(cell_len, texts), default=0)
@@ -96,18 +96,13 @@ def _grid(grid: Grid, room: int) -> Iterator[Text]:
                 yield line
 
 
-def _bands(axis: Axis) -> list[Level]:
-    return [Level(1, "", axis.labels), *axis.levels]
-
-
 def _margins(axis: Axis, count: int) -> Sequence[str]:
     """The labels left of each row, all of one length."""
     margins = [""] * count
-    for span, _, labels in _bands(axis):
-        if labels:
-            width = max(map(len, labels))
-            shown = ("" if r % span else labels[r // span] for r in range(count))
-            margins = [f"{t:>{width}} {rest}" for t, rest in zip(shown, margins, strict=True)]
+    for span, _, labels in axis.bands:
+        width = max(map(len, labels))
+        shown = ("" if r % span else labels[r // span] for r in range(count))
+        margins = [f"{t:>{width}} {rest}" for t, rest in zip(shown, margins, strict=True)]
     return margins
 
 
