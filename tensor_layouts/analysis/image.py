@@ -2,57 +2,230 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from tensor_layouts.algebra.linear import columns
-from tensor_layouts.algebra.queries import as_layout_expr, integer_modes, size
+from tensor_layouts.algebra.queries import as_layout_expr, integer_modes, size, value_range
+from tensor_layouts.analysis.overlap import count_offsets, leaves_no_hole, overlaps
 from tensor_layouts.core import bitmatrix
-from tensor_layouts.core.composed import ComposedLayout
+from tensor_layouts.core import modes as flat
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.modes import Mode
-from tensor_layouts.core.strides import XOR
+from tensor_layouts.core.scalars import as_int, refusal
+from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
 from tensor_layouts.core.swizzle import Swizzle
-from tensor_layouts.core.tables import mode_table, table
-from tensor_layouts.errors import operation
+from tensor_layouts.core.tables import Table, table
+from tensor_layouts.errors import LayoutError, operation
 
-__all__ = ["is_injective"]
+__all__ = [
+    "functionally_equal",
+    "image",
+    "is_bijective",
+    "is_contiguous",
+    "is_injective",
+    "is_surjective",
+]
+
+
+@operation
+def image(layout: Any) -> list[int]:
+    """The distinct offsets, in increasing order.
+
+    >>> image(Layout((2, 3), (0, 2)))
+    [0, 2, 4]
+    """
+    return list(distinct_offsets(as_layout_expr(layout)).tolist())
 
 
 @operation
 def is_injective(layout: Any) -> bool:
-    """Whether no two coordinates share a value."""
-    layout = as_layout_expr(layout)
+    """Whether no two coordinates share a value.
+
+    >>> is_injective(Layout((3, 2), (2, 3))), is_injective(Layout((4, 3), (2, 3)))
+    (True, False)
+    """
+    subject = _under_swizzles(as_layout_expr(layout))
+    if not subject:
+        return True
+    if isinstance(subject, ComposedLayout):
+        if not isinstance(subject.inner, Swizzle) and not is_injective(subject.inner):
+            return False
+        if _outer_is_injective(subject):
+            return True
+    elif subject._kind & BASIS:
+        return all(is_injective(part) for part in _by_position(subject))
+    elif subject._kind & SYMBOLIC:
+        return _symbolic_filling(subject) is not None
+    elif not subject._kind:
+        return not overlaps(subject._modes)
+    return bool(count_distinct(subject) == size(subject))
+
+
+@operation
+def is_surjective(layout: Any, codomain_size: int | None = None) -> bool:
+    """Whether the offsets are exactly ``range(codomain_size)``.
+
+    By default, whether they leave no hole between the least and the greatest.
+
+    >>> is_surjective(Layout((2, 2), (1, 1))), is_surjective(Layout(4, 2), 4)
+    (True, False)
+    """
+    subject = as_layout_expr(layout)
+    wanted = None if codomain_size is None else as_int(codomain_size, "codomain_size")
+    if wanted is not None and wanted < 0:
+        raise LayoutError("codomain_size cannot be negative")
+    if not subject:
+        return not wanted
+    if isinstance(subject, Layout) and subject._kind == SYMBOLIC and wanted is None:
+        return _symbolic_is_dense(Layout(*(Layout(n, d) for n, d in subject._modes if d != 0)))
+    is_plain = isinstance(subject, Layout) and not subject._kind & XOR
+    modes = integer_modes(subject) if is_plain else None  # type: ignore[arg-type]
+    low, high = value_range(subject)
+    if wanted is not None and (low, high) != (0, wanted - 1):
+        return False
+    if modes is not None:
+        return leaves_no_hole(modes)
+    return bool(high - low < size(subject) and count_distinct(subject) == high - low + 1)
+
+
+@operation
+def is_bijective(layout: Any) -> bool:
+    """Whether the layout reaches each of the ``cosize(layout)`` offsets that it spans just once.
+
+    As with `cosize`, a plain layout spans its own range and a composed one starts at zero.
+
+    >>> is_bijective(Layout((4, 8), (8, 1))), is_bijective(Layout((4, 8), (9, 1)))
+    (True, False)
+    """
+    subject = as_layout_expr(layout)
+    if not subject:
+        return True
+    if isinstance(subject, Layout) and subject._kind & BASIS:
+        return all(is_bijective(part) for part in _by_position(subject))
+    if isinstance(subject, Layout) and subject._kind & SYMBOLIC:
+        return _symbolic_is_dense(subject)
+    low, high = value_range(subject)
+    if high - low + 1 != size(subject) or (low and isinstance(subject, ComposedLayout)):
+        return False
+    if isinstance(subject, Layout) and not subject._kind:
+        return leaves_no_hole(subject._modes)
+    return is_injective(subject)
+
+
+@operation
+def is_contiguous(layout: Any) -> bool:
+    """Another name for `is_bijective`: the offsets form one dense block, in any order."""
+    return is_bijective(layout)
+
+
+@operation
+def functionally_equal(a: Any, b: Any) -> bool:
+    """Whether two layouts have the same size and the same value at every 1-D index.
+
+    >>> functionally_equal(Layout((2, 4), (1, 2)), Layout(8, 1))
+    True
+    """
+    first, second = as_layout_expr(a), as_layout_expr(b)
+    while _share_a_swizzle(first, second):
+        first, second = first.inner, second.inner  # type: ignore[union-attr]
+    if first == second or not (first or second):
+        return True
+    kinds = [part._kind for part in (first, second) if isinstance(part, Layout)]
+    if isinstance(first, Layout) and isinstance(second, Layout) and XOR not in kinds:
+        # Coalesced modes are unique, though with symbols only equality proves anything.
+        modes = [flat.coalesce(part._modes) for part in (first, second)]
+        if modes[0] != modes[1]:
+            for part in (first, second):
+                if part._kind & SYMBOLIC:
+                    integer_modes(part)
+        return modes[0] == modes[1]
+    if as_int(size(first), "the size") != as_int(size(second), "the size"):
+        return False
+    matrices = columns(first), columns(second)
+    if None not in matrices:
+        return matrices[0] == matrices[1]
+    return np.array_equal(table(first), table(second))
+
+
+def distinct_offsets(layout: LayoutExpr) -> Table:
+    # Sorting is several times as fast as the hashing that np.unique does.
+    values = np.sort(table(layout))
+    return values[np.append(True, values[1:] != values[:-1])] if len(values) else values
+
+
+def count_distinct(layout: LayoutExpr) -> int:
+    """How many distinct offsets a non-empty layout has."""
+    subject = _under_swizzles(layout)
+    if isinstance(subject, Layout) and not subject._kind & XOR:
+        return count_offsets(integer_modes(subject))
+    images = columns(subject)
+    return len(distinct_offsets(subject)) if images is None else 1 << bitmatrix.rank(images)
+
+
+def _under_swizzles(layout: LayoutExpr) -> LayoutExpr:
+    """Without outer swizzles and their offsets, which are one-to-one."""
     while isinstance(layout, ComposedLayout) and isinstance(layout.outer, Swizzle):
         layout = layout.inner
-    if not layout:
-        return True
-    if isinstance(layout, Layout) and not layout._kind & XOR:
-        return _modes_are_injective(integer_modes(layout))
-    images = columns(layout)
-    if images is not None:
-        return bitmatrix.rank(images) == len(images)
-    return bool(len(np.unique(table(layout))) == size(layout))
+    return layout
 
 
-def _modes_are_injective(modes: list[Mode]) -> bool:
-    moving = sorted((abs(stride), extent) for extent, stride in modes if extent > 1)
-    reach = sum(stride * (extent - 1) for stride, extent in moving)
-    while moving:
-        stride, extent = moving[-1]
-        if stride == 0:
-            return False
-        if stride <= reach - stride * (extent - 1):
-            break
-        reach -= stride * (extent - 1)
-        moving.pop()
-    for position, (a, m) in enumerate(moving):
-        for b, n in moving[:position]:
-            if b == 0 or (b // math.gcd(a, b) < m and a // math.gcd(a, b) < n):
-                return False
-    if len(moving) <= 2:
-        return True
-    values = mode_table([(extent, stride) for stride, extent in moving])
-    return len(np.unique(values)) == len(values)
+def _share_a_swizzle(first: LayoutExpr, second: LayoutExpr) -> bool:
+    return (
+        isinstance(first, ComposedLayout)
+        and isinstance(second, ComposedLayout)
+        and isinstance(first.outer, Swizzle)
+        and (first.outer, first.offset) == (second.outer, second.offset)
+    )
+
+
+def _outer_is_injective(layout: ComposedLayout) -> bool:
+    """Whether the outer provably tells apart all the indices in the range that it is given."""
+    outer, inner = layout.outer, layout.inner
+    if not isinstance(outer, Layout | ComposedLayout) or not outer:
+        return False
+    if isinstance(inner, Swizzle):
+        inner = ComposedLayout(inner, Layout(size(outer), 1))
+    low, high = (end + layout.offset for end in value_range(inner))
+    if not isinstance(outer, Layout) or outer._kind:
+        return bool(low >= 0 and high < size(outer) and is_injective(outer))
+    *bounded, (_, last_stride) = flat.coalesce_open(outer._modes)
+    modes = [*bounded, (max(high, -low) // flat.size(bounded) + 1, last_stride)]
+    # A negative index gives minus the value of its opposite.
+    return (low >= 0 or all(stride > 0 for _, stride in modes)) and not overlaps(modes)
+
+
+def _by_position(layout: Layout) -> list[Layout]:
+    """A layout of integers for each position of the output coordinate, and one for stride 0."""
+    groups: dict[tuple[int, ...], list[Layout]] = {}
+    for extent, stride in layout._modes:
+        path, step = (stride.path, stride._value) if stride != 0 else ((), 0)
+        groups.setdefault(path, []).append(Layout(extent, step))
+    return [Layout(*group) for group in groups.values()]
+
+
+def _symbolic_filling(layout: Layout) -> list[Mode] | None:
+    """The gaps between provably nested modes; ``None`` if a mode provably repeats offsets."""
+    for extent, stride in layout._modes:
+        if stride == 0 and extent != 1:
+            if extent > 1:
+                return None
+            raise refusal("", f"{extent} > 1", extent)
+    try:
+        return flat.gaps([(n, d if d >= 0 else -d) for n, d in layout._modes])[0]
+    except LayoutError:
+        integer_modes(layout)
+        raise
+
+
+def _symbolic_is_dense(layout: Layout) -> bool:
+    if not layout._kind:
+        return leaves_no_hole(layout._modes)
+    filling = _symbolic_filling(layout)
+    if not filling:
+        return filling is not None
+    if all(n > 1 for n, _ in layout._modes if n != 1) and any(n > 1 for n, _ in filling):
+        return False
+    raise refusal("", f"{layout} has no gap", *(x for mode in layout._modes for x in mode))

@@ -1,0 +1,98 @@
+"""`shared_wavefronts`: what an access to a tile in shared memory costs, and which lanes collide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensor_layouts.analysis.access import Access, Instructions, instructions_of
+from tensor_layouts.analysis.banks import WORD_BYTES, bank_use
+from tensor_layouts.errors import operation
+
+__all__ = ["Collision", "WavefrontReport", "report_on", "shared_wavefronts"]
+
+
+class Collision(NamedTuple):
+    """The ``lanes`` of one phase that need ``ways`` different words of one ``bank``.
+
+    ``instruction`` counts from 0 within the ``warp``. For ldmatrix and stmatrix, the lanes are
+    those that give the rows' addresses.
+    """
+
+    warp: int
+    instruction: int
+    bank: int
+    lanes: tuple[int, ...]
+    ways: int
+
+    def __str__(self) -> str:
+        return (
+            f"warp {self.warp}, instruction {self.instruction}: "
+            f"lanes {', '.join(map(str, self.lanes))} need {self.ways} words of bank {self.bank}"
+        )
+
+
+@dataclass(frozen=True)
+class WavefrontReport:
+    """The cost of an access, summed over its warps' ``instructions``.
+
+    ``ideal`` is what ``wavefronts`` would be with no bank conflict. ``collisions`` names the
+    worst bank of each phase that has one.
+    """
+
+    wavefronts: int
+    ideal: int
+    instructions: int
+    collisions: tuple[Collision, ...] = field(repr=False)
+
+    @property
+    def conflict_free(self) -> bool:
+        """Whether the access takes the ideal number of wavefronts."""
+        return self.wavefronts == self.ideal
+
+    @property
+    def max_ways(self) -> int:
+        """The wavefronts of the worst phase."""
+        return max((collision.ways for collision in self.collisions), default=1)
+
+    def __str__(self) -> str:
+        counts = f"wavefronts {self.wavefronts}, ideal {self.ideal}"
+        if self.conflict_free:
+            return f"{counts}: conflict-free"
+        worst = max(self.collisions, key=lambda collision: collision.ways)
+        return f"{counts}: up to {worst.ways}-way conflicts\n  {worst}"
+
+
+@operation
+def shared_wavefronts(tile: Any, access: Access, *, element_bytes: int) -> WavefrontReport:
+    """The shared-memory wavefronts of an access, as Nsight Compute counts them.
+
+    ``tile`` is a layout or tensor of element offsets from a 16-byte-aligned address. It must
+    keep each vector of the access contiguous and aligned.
+
+    >>> from tensor_layouts import Layout
+    >>> print(shared_wavefronts(Layout((4, 32), (32, 1)), Access(Layout(4)), element_bytes=4))
+    wavefronts 4, ideal 1: up to 4-way conflicts
+      warp 0, instruction 0: lanes 0, 1, 2, 3 need 4 words of bank 0
+    """
+    return report_on(tile, instructions_of(access, tile, element_bytes))
+
+
+def report_on(tile: Any, issued: Instructions) -> WavefrontReport:
+    addresses = issued.addresses(tile) * issued.element_bytes
+    use = bank_use(addresses, issued.access_bytes, load=issued.is_load)
+    ways = use.depths.max(axis=2)
+    positions, phases = np.nonzero(ways > 1)
+    slots = use.depths[positions, phases].argmax(axis=1)
+    involved = (use.phases[positions] == phases[:, None]) & (use.slots[positions] == slots[:, None])
+    banks = slots * max(issued.access_bytes // WORD_BYTES, 1)
+    collisions = tuple(
+        Collision(*divmod(position, issued.per_warp), bank, tuple(lanes.nonzero()[0].tolist()), n)
+        for position, bank, lanes, n in zip(
+            positions.tolist(), banks.tolist(), involved, ways[ways > 1].tolist(), strict=True
+        )
+    )
+    totals = int(use.wavefronts.sum()), int(use.ideal.sum())
+    return WavefrontReport(*totals, len(addresses), collisions)
