@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+from tensor_layouts.analysis.access import Access
 from tensor_layouts.atoms import CopyAtom
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import Tree
@@ -57,6 +58,9 @@ def draw_layout(
     interleave_colors: bool = False,
     transpose: bool = False,
     precision: int | None = None,
+    *,
+    element_bytes: int | None = None,
+    access: Access | None = None,
 ) -> None:
     """Draw a layout's offsets, or a tensor's data, with mode 0 down and mode 1 across.
 
@@ -71,6 +75,10 @@ def draw_layout(
     ``precision`` is the significant digits of floats. ``flatten_hierarchical=False`` rules off
     nested modes and writes each cell's coordinate; ``label_hierarchy_levels`` names the levels
     along the axes. ``transpose`` swaps down and across.
+
+    With ``element_bytes``, the layout is a tile in shared memory: cells name their banks, and
+    ``color_by`` defaults to ``"bank"``. An `Access` widens each colour to one lane's vector, and
+    has its conflicts marked.
     """
     picture = layout_picture(
         layout,
@@ -85,6 +93,8 @@ def draw_layout(
         interleave_colors=interleave_colors,
         transpose=transpose,
         precision=precision,
+        element_bytes=element_bytes,
+        access=access,
     )
     emit(picture, filename, dpi, figsize)
 
@@ -98,13 +108,23 @@ def draw_swizzle(
     colorize: bool = False,
     num_colors: int = 8,
     arrangement: str = "horizontal",
+    *,
+    element_bytes: int | None = None,
+    access: Access | None = None,
 ) -> None:
     """Draw a layout before and after a swizzle, side by side or ``"vertical"``.
 
-    Each run of elements that the swizzle moves together has one colour.
+    Each run of elements that the swizzle moves together has one colour. With ``element_bytes``
+    and ``access``, both sides show banks and conflicts, as in `draw_layout`.
     """
     picture = build.swizzle_picture(
-        base_layout, swizzle, arrangement, colorize=colorize, num_colors=num_colors
+        base_layout,
+        swizzle,
+        arrangement,
+        colorize=colorize,
+        num_colors=num_colors,
+        element_bytes=element_bytes,
+        access=access,
     )
     emit(picture, filename, dpi, figsize)
 

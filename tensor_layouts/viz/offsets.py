@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensor_layouts.algebra.queries import as_layout_expr, rank
+from tensor_layouts.analysis.access import Access
 from tensor_layouts.atoms import as_count
 from tensor_layouts.core.coordinates import idx2crd
 from tensor_layouts.core.scalars import as_int, ceil_div
 from tensor_layouts.core.tuples import Tree, as_tuple, format_tree, leaves, product_each
 from tensor_layouts.errors import LayoutError, describe
 from tensor_layouts.tensor import Tensor
+from tensor_layouts.viz.banks import banks_of
 from tensor_layouts.viz.palette import LEVELS, MUTED, as_color, palette
 from tensor_layouts.viz.picture import (
     Axis,
@@ -33,7 +35,7 @@ from tensor_layouts.viz.selection import format_slice, selected
 
 __all__ = ["layout_picture", "mode_sizes"]
 
-_COLOR_BY = ("offset", "row", "column")
+_COLOR_BY = ("offset", "row", "column", "bank")
 _LONGEST_ROW, _WRAPPED_ROW = 64, 32
 _GRIDS_IN_A_ROW = 4
 
@@ -59,6 +61,8 @@ def layout_picture(
     cell_labels: Any = True,
     transpose: bool = False,
     precision: int | None = None,
+    element_bytes: int | None = None,
+    access: Access | None = None,
     slice_spec: Tree = None,
     highlight_mask: Any = None,
     highlight_facecolor: Any = "#FFDC96",
@@ -76,9 +80,19 @@ def layout_picture(
     values = [subject(index) for index in range(math.prod(sizes))]
 
     keys = _color_keys(values, sheets, sizes, color_by, color_layout)
+    banks = None
+    if color_by == "bank" or element_bytes is not None or access is not None:
+        banks = banks_of(subject, values, element_bytes, access)
+        if color_layout is None and color_by in (None, "bank"):
+            keys, num_colors, colorize = banks.slots(), banks.slot_count, True
     fill = palette(num_colors, colorize=colorize or bool(color_by), interleave=interleave_colors)
     texts = _texts(subject, values, modes, cell_labels if show_text else False, nested, precision)
     cells = [Cell(lines, fill(key)) for lines, key in zip(texts, keys, strict=True)]
+    notes: list[str] = []
+    if banks is not None:
+        cells, notes = banks.marked(cells)
+        if cell_labels is True and show_text:
+            cells, notes = banks.labelled(cells), [*notes, "b stands for bank."]
 
     if base_facecolor is not None:
         base = as_color(base_facecolor, "base_facecolor")
@@ -104,7 +118,7 @@ def layout_picture(
     rows = [grids[start : start + step] for start in range(0, len(grids), step)]
     picture: Picture = grids[0] if len(grids) == 1 else Group(rows)
     name = str(subject) if slice_spec is None else f"{subject}\nat {format_slice(slice_spec)}"
-    return replace(picture, title=caption(title, name))
+    return replace(picture, title=caption(title, name), notes=notes)
 
 
 def mode_sizes(layout: Any) -> tuple[int, ...]:

@@ -113,6 +113,8 @@ def _rule(axis: Axis, count: int) -> int:
 
 def _cell(cell: Cell, line: int, width: int) -> tuple[str, Style]:
     text = cell.lines[line] if line < len(cell.lines) else ""
-    before, after = "[]" if cell.outline else " !" if cell.flag and not line else "  "
+    before, after = "[]" if cell.outline else "  "
+    if cell.flag and not line:
+        after = "!"
     style = Style(color=ink_on(cell.fill), bgcolor=cell.fill, bold=bool(cell.outline))
     return f"{before}{' ' * (width - cell_len(text))}{text}{after}", style
