@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from tensor_layouts.algebra.queries import as_layout_expr, value_range
@@ -11,7 +12,7 @@ from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public
 from tensor_layouts.core.strides import ArithTuple, E
-from tensor_layouts.core.tuples import Tree, extents, has_none, transform_tuple
+from tensor_layouts.core.tuples import Tree, extents, has_none, product, transform_tuple
 from tensor_layouts.errors import TensorStorageError, describe
 
 __all__ = ["Tensor", "make_identity_layout", "make_identity_tensor"]
@@ -21,14 +22,15 @@ class Tensor(LayoutHolder, Drawable):
     """The addresses ``offset + layout(c)``, in a 1-D ``data`` that is held by reference.
 
     A call gives an address and indexing gives an element; ``:`` or ``None`` in a key gives a
-    view. The algebra accepts tensors and keeps their offset and data.
+    view. The algebra accepts tensors and keeps their offset and data. The last tiles of a divide
+    may reach past the storage; only reading or writing there is an error.
 
     >>> matrix = Tensor(Layout((2, 3), (3, 1)), data=list("abcdef"))
     >>> matrix(1, 0), matrix[1, 0], matrix[:, 2].to_list()
     (3, 'd', ['c', 'f'])
     """
 
-    __slots__ = ("_data", "_layout", "_offset")
+    __slots__ = ("_data", "_layout", "_offset", "_overhangs")
 
     def __init__(self, layout: LayoutExpr, offset: Any = 0, data: Any = None) -> None:
         self._layout = as_layout_expr(layout)
@@ -61,12 +63,13 @@ class Tensor(LayoutHolder, Drawable):
     @data.setter
     def data(self, storage: Any) -> None:
         if storage is not None:
-            if not hasattr(storage, "__len__") or getattr(storage, "ndim", 1) != 1:
+            indexable = hasattr(storage, "__len__") and hasattr(storage, "__getitem__")
+            if not indexable or getattr(storage, "ndim", 1) != 1:
                 raise TypeError(f"storage must be a 1-D sequence, not {type(storage).__name__}")
             if self._layout:
                 for end in value_range(self._layout):
                     self._check(as_int(self._offset + end, "with storage, an address"), storage)
-        self._data = storage
+        self._data, self._overhangs = storage, False
 
     def _check(self, address: int, storage: Any) -> None:
         if address < 0:
@@ -77,8 +80,15 @@ class Tensor(LayoutHolder, Drawable):
                 f"and it holds {len(storage)} elements"
             )
 
-    def _with_layout(self, layout: LayoutExpr, moved_by: Any = 0) -> Tensor:
-        return Tensor(layout, self._offset + moved_by, self._data)
+    def _with_layout(
+        self, layout: LayoutExpr, moved_by: Any = 0, *, ragged: bool = False
+    ) -> Tensor:
+        result = Tensor(layout, self._offset + moved_by)
+        if self._overhangs or (ragged and product(layout.shape) != product(self.shape)):
+            result._data, result._overhangs = self._data, True
+        else:
+            result.data = self._data
+        return result
 
     def _storage(self, purpose: str) -> Any:
         if self._data is None:
@@ -137,19 +147,39 @@ class Tensor(LayoutHolder, Drawable):
 
     def to_list(self) -> list[Any]:
         """The elements, or without storage the addresses, first mode fastest."""
-        check_enumerable(len(self._layout))
-        return [self[index] for index in range(len(self._layout))]
+        addresses = self._addresses()
+        return addresses if self._data is None else [self._data[at] for at in addresses]
+
+    def _addresses(self) -> list[Any]:
+        count = as_int(product(self.shape), "to list a tensor, its size")
+        check_enumerable(count)
+        if self._data is None:
+            return [self(index) for index in range(count)]
+        from tensor_layouts.core.tables import table
+
+        addresses = [self._offset + value for value in table(self._layout).tolist()]
+        for end in (min(addresses), max(addresses)) if addresses else ():
+            self._check(end, self._data)
+        return addresses
+
+    def subs(self, bindings: Mapping[Any, Any] | None = None, /, **named: Any) -> Tensor:
+        """With symbols replaced in the layout and the offset, as in `Layout.subs`."""
+        from tensor_layouts.core.symbolic import substitute
+
+        values = {**(bindings or {}), **named}
+        offset = transform_tuple(self._offset, lambda leaf: substitute(leaf, values))
+        return Tensor(self._layout.subs(values), offset, self._data)
 
     def copy_from(self, src: Tensor) -> Tensor:
         """Take the elements of an equally large tensor, which may share this one's storage."""
         if not isinstance(src, Tensor):
             raise TypeError(f"copy_from takes a Tensor, not {type(src).__name__}")
-        self._storage("the destination of a copy")
+        storage = self._storage("the destination of a copy")
         src._storage("the source of a copy")
         if len(src.layout) != len(self._layout):
             raise ValueError(f"the sizes differ: {len(src.layout)} into {len(self._layout)}")
-        for index, value in enumerate(src.to_list()):
-            self[index] = value
+        for address, value in zip(self._addresses(), src.to_list(), strict=True):
+            storage[address] = value
         return self
 
     def __eq__(self, other: object) -> bool:

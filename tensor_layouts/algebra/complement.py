@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from typing import Any
 
-from tensor_layouts.algebra import linear
 from tensor_layouts.algebra.compose import compose_whole
+from tensor_layouts.algebra.overlap import first_clash
 from tensor_layouts.algebra.queries import (
     as_layout_expr,
     integer_modes,
     shape_of,
+    size,
     value_range,
     xor_columns,
 )
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.bitmatrix import are_disjoint, rank, union
+from tensor_layouts.core.bitmatrix import rank, union
 from tensor_layouts.core.composed import ComposedLayout, innermost
 from tensor_layouts.core.layout import Layout, from_modes
-from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import Scalar, ceil_div, refusal
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
 from tensor_layouts.core.swizzle import Swizzle
-from tensor_layouts.core.swizzled import block_size
 from tensor_layouts.core.tuples import extents
 from tensor_layouts.errors import LayoutError, operation
 
@@ -79,61 +80,76 @@ def image_modes(layout: Layout) -> Any:
 
 
 def _repeats(bound: list[Scalar], period: Scalar) -> tuple[Scalar, Scalar]:
-    """The size of a shape, and how many periods cover it, rounding up mode by mode as CuTe does."""
+    """The size of a shape, and how many periods cover it.
+
+    CuTe rounds up mode by mode, which may give more than enough, or too few.
+    """
     total = repeats = 1
+    rest = period
     for extent in bound:
         if extent == 0:
             raise LayoutError("the bound must be positive")
-        total, repeats = total * extent, repeats * ceil_div(extent, period)
-        period = ceil_div(period, extent)
-    return total, repeats
+        total, repeats = total * extent, repeats * ceil_div(extent, rest)
+        rest = ceil_div(rest, extent)
+    enough = ceil_div(total, period)
+    if type(repeats) is type(enough) is int:
+        return total, max(repeats, enough)
+    return total, enough
 
 
 def _complement_composed(layout: ComposedLayout, bound: Any) -> Layout:
-    inner, outer = innermost(layout), layout.outer
-    if isinstance(outer, Layout) and layout.inner is inner and not layout.offset:
-        collapsed = compose_whole(outer, inner)
-        if isinstance(collapsed, Layout):
-            return complement(collapsed, bound)
+    inner = innermost(layout)
+    if not layout:
+        return complement(inner, bound)
+    unswizzled: Any = layout
+    while isinstance(unswizzled, ComposedLayout) and isinstance(unswizzled.outer, Swizzle):
+        unswizzled = unswizzled.inner
+    if unswizzled is not inner:
+        return _complement_of_values(layout, bound)
     result = complement(inner, bound)
-    copies = flat.coalesce(integer_modes(result))
-    if isinstance(outer, Swizzle) and layout.inner is inner:
-        if not copies or not inner or _keeps_image(outer, layout.offset, inner):
-            return result
-        low, high = value_range(layout)
-        if len(copies) == 1 and copies[0][1] > high - low:
-            return result
-    _check_copies(layout, inner, copies)
+    clash = first_clash(layout, flat.coalesce(integer_modes(result)))
+    if clash is not None:
+        raise LayoutError(
+            f"under the swizzle, copies at the inner layout's complement overlap at {clash}"
+        )
     return result
 
 
-def _keeps_image(swizzle: Swizzle, offset: int, inner: Layout) -> bool:
-    """Whether the swizzle provably only reorders and shifts the inner layout's offsets."""
-    modes = sorted((mode for mode in image_modes(inner) if mode[1]), key=lambda mode: mode[1])
-    (run, step), *others = flat.coalesce(integer_modes(from_modes(modes, inner._kind))) or [(1, 1)]
-    block = block_size(swizzle)
-    if step == 1 and all(n % block == 0 for n in (run, offset, *(d for _, d in others))):
-        return True
-    bits = linear.columns(from_modes(modes))
-    if bits is None or not are_disjoint([offset, *bits]) or union(bits).bit_count() != len(bits):
-        return False
-    return not union(map(swizzle, bits)) & ~union(bits)
+def _complement_of_values(layout: ComposedLayout, bound: Any) -> Layout:
+    """The inner layout's complement where it serves, else that of the values themselves."""
+    image, (low, high) = _sorted_image(layout), value_range(layout)
+    with contextlib.suppress(LayoutError):
+        result = complement(innermost(layout), bound)
+        copies = flat.coalesce(integer_modes(result))
+        target = 0 if bound is None else size(bound)
+        if flat.value_range(copies)[1] + high - low + 1 >= target:
+            packs = image is not None and low == 0 and flat.gaps(image._modes)[2]
+            if _are_first_slots(copies, image) if packs else first_clash(layout, copies) is None:
+                return result
+    if image is None:
+        raise LayoutError("the inner's complement does not serve, and no layout has these offsets")
+    return complement(image, bound)
 
 
-def _check_copies(layout: ComposedLayout, inner: Layout, copies: list[Mode]) -> None:
+def _are_first_slots(copies: list[Mode], image: Any) -> bool:
+    filling, period, _ = flat.gaps(image._modes)
+    slots, doubt = flat.compose(flat.coalesce([*filling, (2, period)]), [(flat.size(copies), 1)])
+    return doubt is None and flat.coalesce(slots[0]) == copies
+
+
+def _sorted_image(layout: ComposedLayout) -> Layout | None:
+    """The layout that lists the distinct values in order, less the first, if there is one."""
+    with contextlib.suppress(LayoutError):
+        plain = compose_whole(Layout(2, 1), layout)
+        if isinstance(plain, Layout):
+            flat.gaps(plain._modes)
+            return from_modes(sorted((m for m in plain._modes if m[1]), key=lambda m: m[1]))
     import numpy as np
 
-    from tensor_layouts.core.tables import mode_table, table
+    from tensor_layouts.core.tables import fit, table
 
-    image = np.unique(table(layout))
-    if not isinstance(layout.outer, Swizzle) or layout.inner is not inner:
-        if not np.array_equal(image - image[:1], np.unique(table(inner))):
-            raise LayoutError("the outer function changes which offsets the inner layout reaches")
-        return
-    check_enumerable(len(image) * flat.size(copies))
-    covered = np.sort(np.add.outer(mode_table(copies), image), axis=None)
-    twice = covered[1:][covered[1:] == covered[:-1]]
-    if len(twice):
-        raise LayoutError(
-            f"under the swizzle, copies at the inner layout's complement overlap at {twice[0]}"
-        )
+    values = np.unique(table(layout))
+    fitted = fit(values - values[0], [len(values)])
+    if fitted is None or any(n * d > e for (n, d), (_, e) in itertools.pairwise(fitted[0])):
+        return None
+    return from_modes(fitted[0])

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensor_layouts.algebra import linear
-from tensor_layouts.algebra.queries import as_layout_expr
+from tensor_layouts.algebra.queries import as_layout_expr, size, value_range
 from tensor_layouts.algebra.tiler import as_tiler_layout, by_mode
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder, wrapped
 from tensor_layouts.core.layout import Layout, regroup, top_modes
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.strides import BASIS, XOR
@@ -32,24 +32,26 @@ def compose(layout_a: Any, layout_b: Any) -> Any:
     >>> print(compose(Layout((6, 2), (8, 2)), Layout((4, 3), (3, 1))))
     ((2, 2), 3) : ((24, 2), 8)
     """
-    if type(layout_a) is Layout:
+    if isinstance(layout_a, Layout):
         return by_mode(compose_whole, layout_a, layout_b, keep_rest=False)
     if isinstance(layout_a, Swizzle):
+        if isinstance(layout_b, LayoutHolder):
+            raise TypeError("a Swizzle acts on a layout, not on a Tensor's offset and data")
         return swizzled(layout_a, as_layout_expr(layout_b))
     if isinstance(layout_a, LayoutHolder):
         return layout_a._with_layout(compose(layout_a.layout, layout_b))
     outer = as_layout_expr(layout_a)
     if isinstance(outer, Layout):
         return compose(outer, layout_b)
-    if layout_b is None:
-        return outer
     if not isinstance(outer.inner, Swizzle):
         inner = compose(outer.inner, layout_b)
+    elif layout_b is None:
+        return outer
     elif isinstance(layout_b, tuple | list | Swizzle):
         inner = swizzled(outer.inner, compose(Layout(outer.shape), layout_b))
     else:
         inner = swizzled(outer.inner, as_tiler_layout(layout_b, 1))
-    return ComposedLayout(outer.outer, inner, offset=outer.offset)
+    return wrapped(outer.outer, inner, outer.offset)
 
 
 @operation
@@ -60,7 +62,7 @@ def composition(layout_a: Any, layout_b: Any) -> Any:
 
 def swizzled(swizzle: Swizzle, layout: LayoutExpr, offset: int = 0) -> LayoutExpr:
     """A swizzle outside a layout, left out if it does nothing."""
-    return ComposedLayout(swizzle, layout, offset=offset) if swizzle.bits or offset else layout
+    return wrapped(swizzle, layout, offset)
 
 
 def compose_whole(outer: Layout, inner: Any) -> Any:
@@ -70,13 +72,52 @@ def compose_whole(outer: Layout, inner: Any) -> Any:
             return _after_swizzle(outer, inner)
         inner = as_tiler_layout(inner, 1)
         if isinstance(inner, ComposedLayout):
-            return ComposedLayout(outer, inner)
+            return _regrouped(outer, inner) or ComposedLayout(outer, inner)
     kind = outer._kind | inner._kind
     if kind & XOR:
         return _compose_linear(outer, inner)
     if inner._kind & BASIS:
         return regroup(inner.shape, _through_coordinates(outer, inner._modes), kind)
     return regroup(inner._shape, _compose_modes(outer, inner._modes, kind), kind)
+
+
+def _regrouped(layout: Layout, composed: ComposedLayout) -> LayoutExpr | None:
+    """CuTe takes ``A o (B o C)`` as ``(A o B) o C``.
+
+    This gives that where it is exact and shows: the result is plain, or splits a mode.
+    """
+    middle, inner = composed.outer, composed.inner
+    if composed.offset or layout._kind or isinstance(inner, Swizzle) or not inner:
+        return None
+    try:
+        if isinstance(middle, Swizzle):
+            moved = linear.mapped_swizzle(layout, middle)
+            result = None if moved is None else swizzled(moved, compose_whole(layout, inner))
+        elif isinstance(middle, Layout | ComposedLayout):
+            result = compose(compose_whole(layout, middle), inner)
+        else:
+            return None
+        if result is None or (not isinstance(result, Layout) and result.shape == composed.shape):
+            return None
+        if not isinstance(middle, Swizzle):
+            low, high = value_range(inner)
+            if low >= 0 and high < size(middle):
+                return result
+        return result if same_values(result, ComposedLayout(layout, composed)) else None
+    except LayoutError:
+        return None
+
+
+def same_values(first: LayoutExpr, second: LayoutExpr) -> bool:
+    """Whether two layouts of one size provably agree: as bit matrices, or value by value."""
+    images = linear.columns(first)
+    if images is not None and images == linear.columns(second):
+        return True
+    if size(first) > _LARGEST_CHECK:
+        return False
+    from tensor_layouts.core.tables import first_difference, table
+
+    return first_difference(table(first), table(second)) is None
 
 
 def _compose_modes(outer: Layout, inner: Sequence[Mode], kind: int) -> list[list[Mode]]:
@@ -139,7 +180,11 @@ def _compose_linear(outer: Layout, inner: Layout) -> LayoutExpr:
 
 def _after_swizzle(layout: Layout, swizzle: Swizzle) -> LayoutExpr:
     count = flat.size(layout._modes)
-    moved = linear.transfer(layout, swizzle, count) if type(count) is int else None
-    if moved is not None:
-        return swizzled(moved, layout)
-    return ComposedLayout(layout, swizzled(swizzle, Layout(layout.shape)))
+    exact = ComposedLayout(layout, swizzled(swizzle, Layout(layout.shape)))
+    if layout._kind & ~XOR or not count:
+        return exact
+    moved = linear.transfer(layout, swizzle, count)
+    guess = linear.mapped_swizzle(layout, swizzle)
+    if guess not in (None, moved) and same_values(wrapped(guess, layout), exact):
+        moved = guess
+    return exact if moved is None else swizzled(moved, layout)

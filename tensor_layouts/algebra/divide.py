@@ -30,13 +30,15 @@ def logical_divide(layout: Any, tiler: Any) -> Any:
     """
     if type(layout) is Layout:
         return by_mode(_divide, layout, tiler, keep_rest=True)
-    return on_domain(layout, lambda plain: by_mode(_divide, plain, tiler, keep_rest=True))
+    return on_domain(
+        layout, lambda plain: by_mode(_divide, plain, tiler, keep_rest=True), ragged=True
+    )
 
 
 @operation
 def zipped_divide(layout: Any, tiler: Any) -> Any:
     """`logical_divide` as ``((tile modes), (rest modes))``."""
-    return on_domain(layout, lambda plain: unzip(_divide, plain, tiler))
+    return on_domain(layout, lambda plain: unzip(_divide, plain, tiler), ragged=True)
 
 
 @operation

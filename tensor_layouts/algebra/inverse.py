@@ -156,8 +156,12 @@ def _right_of_composed(layout: ComposedLayout) -> LayoutExpr:
     candidate: LayoutExpr = _reversed(layout, right_inverse)
     outer, inner, count = layout.outer, layout.inner, size(candidate)
     if isinstance(outer, Swizzle) and not is_inverse_form(inner):
-        if layout.offset and value_range(inner) == (0, count - 1):
+        if layout.offset and count == size(inner) and _is_permutation(inner):
             return candidate
+        if layout.offset and isinstance(inner, Layout) and value_range(inner)[0] == 0:
+            reach = value_range(ComposedLayout(outer, Layout(count, 1)))[1]
+            if reach - layout.offset < count:
+                return candidate
         if not layout.offset:
             closed = _longest_closed(outer, count)
             if closed == count:

@@ -113,11 +113,8 @@ def mapped_swizzle(layout: Layout, swizzle: Swizzle) -> Swizzle | None:
 def transfer(layout: Layout, swizzle: Swizzle, count: int) -> Swizzle | None:
     """A swizzle ``t`` with ``layout(swizzle(i)) == t(layout(i))`` for all ``i < count``."""
     units = [1 << bit for bit in range((count - 1).bit_length())]
-    if not swizzle.yyy_msk & sum(units):
-        return Swizzle(0, 0, 0)
     images = columns_over(layout, [*units, *map(swizzle, units)])
-    if images is None:
-        return None
-    moved = mapped_swizzle(layout, swizzle)
-    exact = moved is not None and [*map(moved, images[: len(units)])] == images[len(units) :]
-    return moved if exact else None
+    moved = None if images is None else mapped_swizzle(layout, swizzle)
+    if images and moved and [*map(moved, images[: len(units)])] == images[len(units) :]:
+        return moved
+    return None if swizzle.yyy_msk & sum(units) else Swizzle(0, 0, 0)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 from tensor_layouts.algebra import linear
 from tensor_layouts.algebra.complement import image_modes
-from tensor_layouts.algebra.compose import compose_whole, swizzled
+from tensor_layouts.algebra.compose import compose_whole, same_values, swizzled
+from tensor_layouts.algebra.irregular import starts_as_cute
 from tensor_layouts.algebra.queries import integer_modes, rank, value_range
 from tensor_layouts.algebra.tiler import as_tiler_layout, by_mode, spread, unzip
 from tensor_layouts.core import modes as flat
@@ -81,18 +83,40 @@ def _interleave(block: Any, tiler: Any, order: int) -> Any:
 
     def padded(layout: Layout) -> Layout:
         modes = top_modes(layout)
-        return Layout(*modes, *[Layout(1, 0)] * (count - len(modes)))
+        return (
+            layout
+            if len(modes) == count
+            else Layout(*modes, *[Layout(1, 0)] * (count - len(modes)))
+        )
 
     def zipped(both: Layout) -> Layout:
-        pairs = zip(top_modes(both[0]), top_modes(both[1]), strict=True)
-        return Layout(*(Layout(*pair[::order]) for pair in pairs))
+        first, second = top_modes(both)[::order]
+        if count == 1 and not all(
+            isinstance(x.shape, tuple) and rank(x) == 1 for x in (first, second)
+        ):
+            return Layout(Layout(first, second))
+        return Layout(*map(Layout, top_modes(first), top_modes(second)))
 
     return on_domain(logical_product(on_domain(block, padded), on_domain(tiler, padded)), zipped)
 
 
+def _forwards(block: Layout) -> list[flat.Mode]:
+    """Modes whose offsets are the block's, moved up to start at zero."""
+    return [(extent, -stride if stride < 0 else stride) for extent, stride in image_modes(block)]
+
+
+def _starts(block: Layout, tiler: Layout, count: Scalar) -> Any:
+    """Where each copy of the block begins."""
+    if block and not block._kind | tiler._kind:
+        regular = flat.gaps(_forwards(block))[2] and flat.value_range(block._modes)[0] == 0
+        if not regular and (starts := starts_as_cute(block, tiler)) is not None:
+            return starts
+    return compose_whole(_slots(block, count), tiler)
+
+
 def _slots(block: Layout, count: Scalar) -> Layout:
     """The complement of the block, with at least ``count`` entries."""
-    filling, period, _ = flat.gaps(image_modes(block))
+    filling, period, _ = flat.gaps(_forwards(block))
     as_cute = ceil_div(flat.size(block._modes) * count, period)
     enough = ceil_div(count, flat.size(filling))
     repeats = as_cute if as_cute >= enough else enough
@@ -108,10 +132,23 @@ def _product(block: Layout, tiler: Any) -> Any:
     if block._kind & XOR:
         return _product_of_xor_block(block, tiler, low, high + 1)
     if isinstance(tiler, Layout) and not tiler._kind & XOR:
-        return Layout(block, compose_whole(_slots(block, high - low + 1), tiler))
+        return Layout(block, _starts(block, tiler, high - low + 1))
+    if (plain := _without_idle_outer(tiler)) is not None:
+        with contextlib.suppress(LayoutError):
+            return _product(block, plain)
     if low < 0:
         raise LayoutError(f"the tiler reaches the negative value {low}")
     return _with_transferred_swizzle(block, tiler) or _nested_product(block, tiler, high + 1)
+
+
+def _without_idle_outer(tiler: LayoutExpr) -> Layout | None:
+    """A composed tiler as a plain layout, if it has two plain parts or a swizzle that is idle."""
+    if not isinstance(tiler, ComposedLayout) or not isinstance(tiler.inner, Layout):
+        return None
+    if isinstance(tiler.outer, Swizzle):
+        return tiler.inner if not tiler.inner._kind and same_values(tiler, tiler.inner) else None
+    plain = compose_whole(Layout(2, 1), tiler)
+    return plain if isinstance(plain, Layout) else None
 
 
 def _with_transferred_swizzle(block: Layout, tiler: LayoutExpr) -> LayoutExpr | None:
@@ -140,7 +177,10 @@ def _with_transferred_swizzle(block: Layout, tiler: LayoutExpr) -> LayoutExpr | 
 
 def _nested_product(block: Layout, tiler: LayoutExpr, count: int) -> LayoutExpr:
     """Carry the block's offset in the low bits, untouched, while the tiler works above them."""
-    room = 1 << flat.value_range(integer_modes(block))[1].bit_length()
+    low, high = flat.value_range(integer_modes(block))
+    if low < 0:
+        raise LayoutError("a block with a negative stride takes only a plain tiler")
+    room = 1 << high.bit_length()
     outer = Layout(Layout(room, 1), _slots(block, count))
     return ComposedLayout(outer, _above(block, tiler, room))
 

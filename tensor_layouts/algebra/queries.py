@@ -6,11 +6,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from tensor_layouts.algebra import linear
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import Span
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder
 from tensor_layouts.core.layout import Layout
-from tensor_layouts.core.scalars import public, refusal
+from tensor_layouts.core.scalars import as_int, public, refusal
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.swizzled import swizzled_range
@@ -129,28 +130,52 @@ def cosize(obj: Any) -> Any:
 
 def value_range(layout: LayoutExpr) -> tuple[Any, Any]:
     """The least and the greatest value of a non-empty layout."""
-    found = None
     if isinstance(layout, Layout):
         if layout._kind & BASIS:
             raise LayoutError(f"{layout} yields coordinates, where offsets are needed")
         if layout._kind & XOR:
             return Span(xor_columns(layout)).extremes()
         return flat.value_range(layout._modes)
-    outer, inner = layout.outer, layout.inner
-    if isinstance(inner, Swizzle) and isinstance(outer, Layout) and not outer._kind:
-        merged = flat.coalesce_open(outer._modes)
-        indices = swizzled_range(inner, 0, [(size(outer), 1)]) if len(merged) == 1 else None
-        if indices is not None:
-            ends = [(index + layout.offset) * merged[0][1] for index in indices]
-            found = min(ends), max(ends)
-    elif isinstance(outer, Swizzle) and isinstance(inner, Layout) and not inner._kind & XOR:
-        found = swizzled_range(outer, layout.offset, integer_modes(inner))
+    found = _composed_range(layout)
+    if found is None and (images := linear.columns(layout)) is not None:
+        found = Span(images).extremes()
     if found is None:
         from tensor_layouts.core.tables import table
 
         values = table(layout)
         found = int(values.min()), int(values.max())
     return found
+
+
+def _composed_range(layout: ComposedLayout) -> tuple[int, int] | None:
+    outer, inner, offset = layout.outer, layout.inner, layout.offset
+    if isinstance(inner, Swizzle):
+        inner = ComposedLayout(inner, Layout(size(layout), 1))
+    if isinstance(outer, Swizzle) and isinstance(inner, Layout) and not inner._kind & XOR:
+        return swizzled_range(outer, offset, integer_modes(inner))
+    if isinstance(outer, Layout) and outer and not outer._kind:
+        merged = flat.coalesce_open(outer._modes)
+        ends = value_range(inner) if len(merged) == 1 else _interval(inner)
+        if ends is not None:
+            first, last = (as_int(offset + end, "an index of the outer layout") for end in ends)
+            return flat.interval_range(merged, first, last)
+    elif isinstance(outer, Swizzle) and (ends := _interval(inner)) is not None:
+        return swizzled_range(outer, offset + ends[0], [(ends[1] - ends[0] + 1, 1)])
+    return None
+
+
+def _interval(layout: LayoutExpr) -> tuple[int, int] | None:
+    """The range of a layout that provably has every value in it, once each."""
+    plain = layout
+    while isinstance(plain, ComposedLayout) and isinstance(plain.outer, Swizzle):
+        plain = plain.inner
+    if not isinstance(plain, Layout) or plain._kind:
+        return None
+    forwards = [(extent, abs(stride)) for extent, stride in plain._modes]
+    if flat.size(flat.right_inverse(forwards)) != size(plain):
+        return None
+    low, high = value_range(layout)
+    return (low, high) if high - low + 1 == size(plain) else None
 
 
 def xor_columns(layout: Layout) -> list[int]:

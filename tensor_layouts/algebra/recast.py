@@ -17,10 +17,14 @@ from tensor_layouts.errors import LayoutError, operation
 
 __all__ = ["downcast", "recast", "upcast"]
 
+_NO_UNIT_STRIDE = "no mode has stride 1, so none can hold the parts of an element"
+
 
 @operation
 def upcast(layout: Any, n: int) -> Any:
     """In elements ``n`` times as large: the values ``layout(i) // n``, each run of them once.
+
+    A mode that runs backwards through an element starts at the element's last part.
 
     >>> print(upcast(Layout((8, 64), (64, 1)), 8))
     (8, 8) : (8, 1)
@@ -45,11 +49,14 @@ def downcast(layout: Any, n: int) -> Any:
     if isinstance(subject, ComposedLayout):
         swizzle = _swizzle_of(subject, n)
         moved = Swizzle(swizzle.bits, swizzle.base + log2(n), swizzle.shift)
+        if not any(stride in (1, XorStride(1)) for _, stride in innermost(subject)._modes):
+            raise LayoutError(_NO_UNIT_STRIDE)
         return ComposedLayout(moved, downcast(subject.inner, n), offset=subject.offset * n)
-    unit: Any = XorStride(1) if subject._kind & XOR else 1
-    units = [k for k, (_, stride) in enumerate(subject._modes) if stride == unit]
+    strides = [stride for _, stride in subject._modes]
+    units = [k for k, stride in enumerate(strides) if stride in (1, XorStride(1))]
+    units = units or [k for k, (n, d) in enumerate(subject._modes) if d == -1 and n != 1]
     if not units:
-        raise LayoutError("no mode has stride 1, so none can hold the parts of an element")
+        raise LayoutError(_NO_UNIT_STRIDE)
     grown = next((k for k in units if subject._modes[k][0] != 1), units[0])
     groups = [
         [(extent * n, stride) if k == grown else (extent, stride * n)]
@@ -98,7 +105,7 @@ def _upcast(layout: LayoutExpr, n: int) -> tuple[LayoutExpr, bool]:
         moved = Swizzle(max(swizzle.bits + min(base, 0), 0), max(base, 0), swizzle.shift)
         inner, proven = _upcast(layout.inner, n)
         # Bits inside an element must not flip bits outside it.
-        sealed = swizzle._flips(n - 1) < n
+        sealed = swizzle._flips(n - 1) < n and not _backward_reach(innermost(layout), n)
         return ComposedLayout(moved, inner, offset=layout.offset // n), proven and sealed
     if layout._kind & XOR:
         return _upcast_xor(layout, n), True
@@ -116,6 +123,12 @@ def _upcast(layout: LayoutExpr, n: int) -> tuple[LayoutExpr, bool]:
             problem = f"neither of the stride {stride} and {n} divides the other"
             raise refusal(problem, f"{n} divides {stride}", stride)
     return regroup(layout.shape, groups, layout._kind & SYMBOLIC), bool(inside < n)
+
+
+def _backward_reach(layout: Layout, n: int) -> int:
+    """How far the modes that run backwards move inside one element."""
+    steps = [(extent, -d) for extent, d in layout._modes if type(d) is int and -n < d < 0]
+    return sum((min(extent, ceil_div(n, step)) - 1) * step for extent, step in steps)
 
 
 def _upcast_xor(layout: Layout, n: int) -> Layout:
@@ -138,5 +151,7 @@ def _check_same_memory(layout: LayoutExpr, result: LayoutExpr, n: int) -> None:
     def first_visits(values: Table) -> Table:
         return values[np.sort(np.unique(values, return_index=True)[1])]
 
-    if not np.array_equal(first_visits(table(layout) // n), first_visits(table(result))):
+    origin = _backward_reach(layout, n) if isinstance(layout, Layout) else 0
+    wide = (table(layout) + origin) // n
+    if not np.array_equal(first_visits(wide), first_visits(table(result))):
         raise LayoutError(f"parts of one element of {n} are spread over several: no layout fits")

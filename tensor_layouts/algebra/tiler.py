@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensor_layouts.algebra.linear import xor_strided
+from tensor_layouts.algebra.linear import columns, xor_strided
+from tensor_layouts.core.bitmatrix import are_disjoint, union
 from tensor_layouts.core.composed import ComposedLayout, on_domain
 from tensor_layouts.core.layout import Layout, join, top_modes, trusted
 from tensor_layouts.core.limits import check_depth
 from tensor_layouts.core.scalars import as_scalar
 from tensor_layouts.core.strides import XOR
+from tensor_layouts.core.tuples import transform_tuple
 from tensor_layouts.errors import LayoutError, describe, operation
 
 __all__ = ["hier_unzip"]
@@ -47,17 +49,22 @@ def by_mode(
 
 
 def unzip(leafwise: Leafwise, layout: Layout, tiler: Any, depth: int = 1) -> Any:
-    """`by_mode` for a split into two modes, with all first and all second halves gathered."""
+    """`by_mode` for a split into two modes, with all first and all second halves gathered.
+
+    As in CuTe, ``None`` takes a mode of rank 2 as split already. Any other goes to the second half.
+    """
     if tiler is None:
-        return Layout(Layout(1, 0), layout)
+        return layout if len(top_modes(layout)) == 2 else join((Layout(1, 0), layout))
     if not isinstance(tiler, tuple | list):
         return leafwise(layout, tiler)
     check_depth(depth)
     modes = _modes_for(layout, tiler)
     halves = [unzip(leafwise, m, item, depth + 1) for m, item in zip(modes, tiler, strict=False)]
     parts = top_modes(_join_like(layout, halves + modes[len(tiler) :]))
-    pairs, rest = parts[: len(tiler)], parts[len(tiler) :]
-    return Layout(Layout(*(p[0] for p in pairs)), Layout(*(p[1] for p in pairs), *rest))
+    pairs, rest = [top_modes(part) for part in parts[: len(tiler)]], parts[len(tiler) :]
+    if any(len(pair) != 2 for pair in pairs):
+        raise LayoutError("the splitter must give a layout of two modes")
+    return Layout(join([pair[0] for pair in pairs]), join([pair[1] for pair in pairs] + rest))
 
 
 def spread(zipped: Any, *, first: bool) -> Any:
@@ -73,8 +80,17 @@ def spread(zipped: Any, *, first: bool) -> Any:
 
 @operation
 def hier_unzip(splitter: Callable[[Any, Any], Any], layout_a: Any, layout_b: Any) -> Any:
-    """Split each mode in two with ``splitter(mode, tiler)``, and gather the halves."""
-    return on_domain(layout_a, lambda layout: unzip(splitter, layout, layout_b))
+    """Split each mode in two with ``splitter(mode, tiler)``, and gather the halves.
+
+    A mode whose tiler is ``None`` goes whole into the second half.
+    """
+    whole = object()
+
+    def split(mode: Layout, tiler: Any) -> Any:
+        return join((Layout(1, 0), mode)) if tiler is whole else splitter(mode, tiler)
+
+    tilers = transform_tuple(layout_b, lambda tiler: whole if tiler is None else tiler)
+    return on_domain(layout_a, lambda layout: unzip(split, layout, tilers), ragged=True)
 
 
 def _modes_for(layout: Layout, tiler: tuple[Any, ...] | list[Any]) -> list[Layout]:
@@ -86,7 +102,14 @@ def _modes_for(layout: Layout, tiler: tuple[Any, ...] | list[Any]) -> list[Layou
 
 def _join_like(original: Layout, parts: list[Any]) -> Layout:
     """The results for each mode side by side, combined as the original's modes were."""
+    kind = original._kind
     for part in parts:
         if not isinstance(part, Layout):
             raise LayoutError(f"one mode gives {part}, which cannot be a mode of a Layout")
-    return join([xor_strided(part) for part in parts] if original._kind & XOR else parts)
+        kind |= part._kind
+    if not kind & XOR:
+        return join(parts)
+    parts = [xor_strided(part) for part in parts]
+    if not (original._kind & XOR or are_disjoint([union(columns(part) or ()) for part in parts])):
+        raise LayoutError("the modes share bits, so XOR strides cannot stand for their sum")
+    return join(parts)

@@ -10,10 +10,10 @@ from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.evaluate import check_fits_int64, magnitude
 from tensor_layouts.core.layout import Layout, regroup
 from tensor_layouts.core.limits import check_depth
-from tensor_layouts.core.scalars import as_int, is_array
-from tensor_layouts.core.strides import BASIS, XOR
+from tensor_layouts.core.scalars import as_int, ceil_div, is_array
+from tensor_layouts.core.strides import BASIS, XOR, XorStride
 from tensor_layouts.core.swizzle import Swizzle
-from tensor_layouts.core.swizzled import affine_modes
+from tensor_layouts.core.swizzled import affine_modes, period_of
 from tensor_layouts.core.tuples import Tree, has_none, product
 from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, describe
 
@@ -141,18 +141,28 @@ class LayoutHolder:
     def layout(self) -> LayoutExpr:
         raise NotImplementedError
 
-    def _with_layout(self, layout: LayoutExpr, moved_by: Any = 0) -> Any:
+    def _with_layout(self, layout: LayoutExpr, moved_by: Any = 0, *, ragged: bool = False) -> Any:
         raise NotImplementedError
 
 
-def on_domain(subject: Any, function: Callable[[Layout], Any]) -> Any:
-    """Apply an operation that only rearranges coordinates to the innermost layout."""
+def wrapped(outer: Any, inner: LayoutExpr, offset: int = 0) -> LayoutExpr:
+    """A ComposedLayout, or as in CuTe just ``inner`` if a swizzle of no bits is all there is."""
+    if isinstance(outer, Swizzle) and not outer.bits and not offset:
+        return inner
+    return ComposedLayout(outer, inner, offset=offset)
+
+
+def on_domain(subject: Any, function: Callable[[Layout], Any], *, ragged: bool = False) -> Any:
+    """Apply an operation that only rearranges coordinates to the innermost layout.
+
+    A ``ragged`` operation rounds up, so its result may reach past a tensor's storage.
+    """
     if isinstance(subject, Layout):
         return function(subject)
     if isinstance(subject, LayoutHolder):
-        return subject._with_layout(on_domain(subject.layout, function))
+        return subject._with_layout(on_domain(subject.layout, function), ragged=ragged)
     inner = on_domain(_inner_of(subject), function)
-    return ComposedLayout(subject.outer, inner, offset=subject.offset)
+    return wrapped(subject.outer, inner, subject.offset)
 
 
 def innermost(subject: Any) -> Layout:
@@ -184,13 +194,14 @@ def _inner_of(subject: Any) -> Any:
 def slice_layout(coordinate: Tree, layout: Any, *, decay: bool = True) -> tuple[Any, Any]:
     """The modes under a ``None``, and the offset to add to each of their values."""
     if coordinate is None:
-        return layout, 0
+        plain = isinstance(layout, Layout) or isinstance(layout.inner, Swizzle)
+        return layout if plain else wrapped(layout.outer, layout.inner, layout.offset), 0
     if isinstance(layout, Layout):
         sliced, origin = layout._slice(coordinate), layout._value(coordinate)
         if layout._kind & XOR and origin and sliced._kind:
             # The fixed part is XORed in, not added, so it has to stay inside.
-            positions = Layout(layout.shape)._slice(coordinate)
-            return ComposedLayout(layout, positions, offset=crd2flat(coordinate, layout.shape)), 0
+            outer = Layout(sliced, Layout(2, XorStride(origin)))
+            return ComposedLayout(outer, Layout(sliced.shape), offset=product(sliced.shape)), 0
         return sliced, origin
     if not has_none(coordinate):
         return Layout(), layout(coordinate)
@@ -198,9 +209,22 @@ def slice_layout(coordinate: Tree, layout: Any, *, decay: bool = True) -> tuple[
     outer = layout.outer
     if isinstance(origin, tuple):
         raise LayoutError("a slice cannot keep a coordinate offset inside a ComposedLayout")
-    origin += layout.offset
-    if decay and isinstance(outer, Swizzle) and isinstance(sliced, Layout) and sliced:
-        groups = None if sliced._kind else affine_modes(outer, origin, sliced._modes)
-        if groups is not None:
-            return regroup(sliced.shape, groups), outer(origin)
-    return ComposedLayout(outer, sliced, offset=origin), 0
+    origin = as_int(origin + layout.offset, "the offset of a slice of a ComposedLayout")
+    if decay and isinstance(outer, Swizzle) and outer.bits and isinstance(sliced, Layout):
+        plain = _decayed(outer, origin, sliced)
+        if plain is not None:
+            return plain, outer(origin)
+    if decay and isinstance(outer, Swizzle) and not outer.bits:
+        return sliced, origin
+    return wrapped(outer, sliced, origin), 0
+
+
+def _decayed(swizzle: Swizzle, origin: int, layout: Layout) -> Layout | None:
+    groups = affine_modes(swizzle, origin, layout._modes) if layout and not layout._kind else None
+    if groups is None:
+        return None
+    period = period_of(swizzle)
+    for group, (extent, stride) in zip(groups, layout._modes, strict=True):
+        if extent == 1:  # any stride would do; CuTe's is in whole periods
+            group[0] = 1, ceil_div(abs(stride), period) * (period if stride > 0 else -period)
+    return regroup(layout.shape, groups)

@@ -22,6 +22,7 @@ __all__ = [
     "compose",
     "gaps",
     "indexed",
+    "interval_range",
     "left_inverse",
     "right_inverse",
     "size",
@@ -49,6 +50,29 @@ def value_range(modes: Sequence[Mode]) -> tuple[Scalar, Scalar]:
         else:
             raise refusal("", f"{stride} >= 0", stride)
     return low, high
+
+
+def interval_range(modes: Sequence[Mode], first: int, last: int) -> tuple[int, int]:
+    """`value_range` over the indices ``first`` to ``last``, which may lie past either end."""
+    if first < 0:
+        low, high = interval_range(modes, max(-last, 0), -first)
+        others = interval_range(modes, 0, last) if last > 0 else ()
+        return min(-high, -low, *others), max(-high, -low, *others)
+    *faster, (_, stride) = modes
+    if not faster:
+        return min(first * stride, last * stride), max(first * stride, last * stride)
+    count = size(faster)
+    (start, head), (end, tail) = divmod(first, count), divmod(last, count)
+    if start == end:
+        low, high = interval_range(faster, head, tail)
+        return low + start * stride, high + start * stride
+    # A part of the first row, a part of the last, and whole rows between them.
+    opening = interval_range(faster, head, count - 1) if head else value_range(faster)
+    closing = interval_range(faster, 0, tail) if tail < count - 1 else value_range(faster)
+    ends = [v + start * stride for v in opening] + [v + end * stride for v in closing]
+    if end - start > 1:
+        ends += [v + row * stride for v in value_range(faster) for row in (start + 1, end - 1)]
+    return min(ends), max(ends)
 
 
 def coalesce(modes: Sequence[Mode]) -> list[Mode]:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import Span, are_disjoint, union
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.swizzle import Swizzle
 
-__all__ = ["affine_modes", "block_size", "swizzled_range"]
+__all__ = ["affine_modes", "block_size", "near_corner", "period_of", "swizzled_range"]
 
 _LARGEST_BITSET = 1 << 26
+_LARGEST_SCAN = 1 << 20
 _LARGEST_FIT = 1 << 14
 
 
@@ -21,47 +22,100 @@ def block_size(swizzle: Swizzle) -> int:
     return 1 << swizzle.zzz_msk.bit_length()
 
 
+def period_of(swizzle: Swizzle) -> int:
+    """Adding a multiple of this before the swizzle is the same as adding it after."""
+    return 1 << (swizzle.yyy_msk | swizzle.zzz_msk).bit_length()
+
+
 def swizzled_range(swizzle: Swizzle, origin: int, modes: Sequence[Mode]) -> tuple[int, int] | None:
     """The least and the greatest swizzled value; None if only enumeration would tell."""
-    pieces = flat.bit_supports(modes)
-    masks = [mask for _, _, mask in pieces]
-    if all(extent == 2 for extent, _, _ in pieces) and are_disjoint([origin, *masks]):
-        return Span(map(swizzle, masks)).extremes(swizzle(origin))
     low, high = flat.value_range(modes)
-    block = block_size(swizzle)
-    if min(block, high - low) > _LARGEST_BITSET or block >> swizzle.base > _LARGEST_BITSET >> 6:
+    if not swizzle.bits:
+        return origin + low, origin + high
+    if swizzle.shift < 0:
+        pieces = flat.bit_supports(modes)
+        masks = [mask for _, _, mask in pieces]
+        if all(extent == 2 for extent, _, _ in pieces) and are_disjoint([origin, *masks]):
+            return Span(map(swizzle, masks)).extremes(swizzle(origin))
+        if block_size(swizzle) >> swizzle.base > _LARGEST_SCAN:
+            return None
+    nearest = near_corner(modes, block_size(swizzle))
+    if nearest is None:
         return None
-    return _extreme(swizzle, origin + low, modes, 1), _extreme(swizzle, origin + high, modes, -1)
+    return _extreme(swizzle, origin + low, nearest, 1), _extreme(
+        swizzle, origin + high, nearest, -1
+    )
 
 
-def _extreme(swizzle: Swizzle, corner: int, modes: Sequence[Mode], inward: int) -> int:
-    """The extreme swizzled value, which lies in the block of the extreme value ``corner``."""
-    block, chunk = block_size(swizzle), 1 << swizzle.base
-    start = corner - corner % block
-    window = block - corner % block if inward > 0 else corner % block + 1
-    window = min(window, 1 + sum((extent - 1) * abs(stride) for extent, stride in modes))
-    # Bit d is set when a value lies d away from the corner.
-    reachable, inside = 1, (1 << window) - 1
-    for extent, stride in modes:
+def near_corner(modes: Sequence[Mode], window: int) -> Callable[[int], int] | None:
+    """A search of the distances at which values lie from the least one.
+
+    It gives the first distance that is at least its argument, or ``window`` if none is below
+    that. Layouts are symmetric, so the same distances lead down from the greatest value.
+    """
+    moving = sorted((abs(stride), extent) for extent, stride in modes if stride and extent > 1)
+    rows, reach = [], 0
+    for stride, extent in moving:
+        if stride >= window:
+            break
+        if stride <= reach:
+            return _search_bitset(moving, window)
+        rows.append((stride, reach))
+        reach += (extent - 1) * stride
+
+    def nearest(distance: int) -> int:
+        if distance > reach:
+            return window
+        found = 0
+        for stride, row_reach in reversed(rows):
+            # The first row that reaches as far.
+            found += max(-((found + row_reach - distance) // stride), 0) * stride
+        return min(found, window)
+
+    return nearest
+
+
+def _search_bitset(moving: list[tuple[int, int]], window: int) -> Callable[[int], int] | None:
+    """`near_corner` for modes that interleave: bit ``d`` is set when a value lies ``d`` away."""
+    width = min(window, 1 + sum((extent - 1) * stride for stride, extent in moving))
+    if width > _LARGEST_BITSET:
+        return None
+    reachable, inside = 1, (1 << width) - 1
+    for stride, extent in moving:
         covered = 1
-        while covered < extent and 0 < covered * abs(stride) < window:
+        while covered < extent and covered * stride < width:
             more = min(covered, extent - covered)
-            reachable = (reachable | reachable << more * abs(stride)) & inside
+            reachable = (reachable | reachable << more * stride) & inside
             covered += more
     occupied = bin(reachable)[:1:-1]
-    # A swizzle moves whole chunks, so look for the outermost chunk whose source is occupied.
-    for target in range(start, start + block, chunk)[::inward]:
-        nearest = (swizzle(target) + (0 if inward > 0 else chunk - 1) - corner) * inward
-        distance = occupied.find("1", max(nearest, 0), max(nearest + chunk, 0))
-        if distance >= 0:
-            return int(swizzle(corner + inward * distance))
-    raise AssertionError("the corner itself is a value")
+    return lambda distance: found if (found := occupied.find("1", distance)) >= 0 else window
+
+
+def _extreme(swizzle: Swizzle, corner: int, nearest: Callable[[int], int], inward: int) -> int:
+    """The extreme swizzled value, which lies in the block of the extreme value ``corner``."""
+
+    def outermost(target: int, width: int) -> int | None:
+        """The first value that the swizzle sends into an aligned range, which it moves whole."""
+        source = swizzle(target) & -width
+        start = (source + (0 if inward > 0 else width - 1) - corner) * inward
+        distance = nearest(max(start, 0))
+        return corner + inward * distance if distance < start + width else None
+
+    width, chunk = block_size(swizzle), 1 << swizzle.base
+    start = corner & -width
+    while swizzle.shift > 0 and width > chunk:
+        # The source bits are fixed in a block, so its halves stay whole too.
+        width //= 2
+        outer, other = (start, start + width)[::inward]
+        start = other if outermost(outer, width) is None else outer
+    values = (outermost(target, chunk) for target in range(start, start + width, chunk)[::inward])
+    return int(swizzle(next(value for value in values if value is not None)))
 
 
 def affine_modes(swizzle: Swizzle, origin: int, modes: Sequence[Mode]) -> list[list[Mode]] | None:
     """Modes, grouped by mode, for ``swizzle(origin + x) - swizzle(origin)``, if it has any."""
     fields = swizzle.yyy_msk | swizzle.zzz_msk
-    period = 1 << fields.bit_length()
+    period = period_of(swizzle)
     groups = [flat.bit_supports([mode]) for mode in modes]
     pieces = [piece for group in groups for piece in group if piece[1] % period]
     masks = [mask % period if mask > 0 else mask for _, _, mask in pieces]

@@ -20,8 +20,9 @@ __all__ = ["Symbolic", "checked", "substitute"]
 
 
 def _assumed(expr: Any) -> Any:
+    facts = {"integer": True, "positive": True}
     return expr.xreplace(
-        {s: sympy.Symbol(s.name, integer=True, positive=True) for s in expr.free_symbols}
+        {s: sympy.Symbol(s.name, even=s.is_even, **facts) for s in expr.free_symbols}
     )
 
 
@@ -128,5 +129,7 @@ def substitute(value: Any, bindings: Mapping[Any, Any]) -> Any:
             bound = as_scalar(by_name[symbol.name], f"the value of {symbol}")
             if not bound >= 1:
                 raise LayoutError(f"{symbol} stands for a positive integer, not for {bound}")
+            if type(bound) is int and symbol.is_even not in (None, bound % 2 == 0):
+                raise LayoutError(f"{bound} does not have the parity that {symbol} assumes")
             replacements[symbol] = sympy.sympify(public(bound))
     return public(_wrap(value.xreplace(replacements)))

@@ -156,21 +156,26 @@ def congruent(a: Tree, b: Tree) -> bool:
 @operation
 def weakly_congruent(a: Tree, b: Tree) -> bool:
     """Whether ``b`` is ``a`` with some leaves nested further."""
-    if not isinstance(a, tuple):
+    if callable(a) or callable(b):
+        raise TypeError("congruence is between trees; pass a layout's shape, not the layout")
+    if not isinstance(a, tuple | list):
         return True
-    return isinstance(b, tuple) and len(a) == len(b) and all(map(weakly_congruent, a, b))
+    return isinstance(b, tuple | list) and len(a) == len(b) and all(map(weakly_congruent, a, b))
 
 
 @operation
 def compatible(a: Tree, b: Tree) -> bool:
     """Whether the shapes have one size and every coordinate of ``a`` is one of ``b``."""
-    if not isinstance(a, tuple):
+    if not isinstance(a, tuple | list):
         return bool(product(a) == product(b))
-    return isinstance(b, tuple) and len(a) == len(b) and all(map(compatible, a, b))
+    return isinstance(b, tuple | list) and len(a) == len(b) and all(map(compatible, a, b))
 
 
+@operation
 def tuple_max(a: Tree) -> Any:
     """The largest leaf."""
+    if not leaves(a):
+        raise LayoutError("there are no leaves")
     return max(leaves(a))
 
 
@@ -213,9 +218,9 @@ def fold_accumulate(
 @operation
 def elem_scale(a: Tree, b: Tree) -> Tree:
     """Each leaf of ``a`` times the size of the matching part of ``b``."""
-    if not isinstance(a, tuple):
+    if not isinstance(a, tuple | list):
         return public(as_scalar(a, "a leaf") * math.prod(_scalars(b)))
-    if not isinstance(b, tuple):
+    if not isinstance(b, tuple | list):
         raise TypeError("elem_scale cannot scale a tuple by a single number")
     return tuple(elem_scale(x, y) for x, y in matched(a, b))
 

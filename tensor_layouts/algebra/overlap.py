@@ -1,0 +1,104 @@
+"""Whether copies of a composed layout overlap, found without visiting them where possible."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tensor_layouts.algebra import linear
+from tensor_layouts.algebra.queries import integer_modes, size, value_range
+from tensor_layouts.core import modes as flat
+from tensor_layouts.core.bitmatrix import are_disjoint, union
+from tensor_layouts.core.composed import ComposedLayout
+from tensor_layouts.core.layout import Layout
+from tensor_layouts.core.limits import check_enumerable
+from tensor_layouts.core.modes import Mode
+from tensor_layouts.core.strides import XOR
+from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.core.swizzled import block_size, near_corner, period_of
+
+__all__ = ["first_clash"]
+
+_LARGEST_SEAM = 1 << 12
+
+
+def first_clash(layout: ComposedLayout, copies: Sequence[Mode]) -> int | None:
+    """An offset that two copies share. ``copies`` is the complement of the innermost layout."""
+    if not copies:
+        return None
+    swizzle, inner = layout.outer, layout.inner
+    if isinstance(swizzle, Swizzle) and isinstance(inner, Layout) and not inner._kind & XOR:
+        modes = integer_modes(inner)
+        if _keeps_image(swizzle, layout.offset, modes):
+            return None
+        suspects = _suspects(swizzle, layout.offset, modes, copies)
+        if not suspects:
+            return None
+        if len(copies) == 1:
+            decided, clash = _clash_at_seam(swizzle, layout.offset, modes, copies[0][1])
+            if decided:
+                return clash
+    low, high = value_range(layout)
+    if len(copies) == 1 and copies[0][1] > high - low:
+        return None
+    images = linear.columns(layout)
+    bits = [mask for _, _, mask in flat.bit_supports(copies)]
+    if images is not None and not union(images) & union(bits) and are_disjoint(bits):
+        return None
+    return _enumerated_clash(layout, copies)
+
+
+def _keeps_image(swizzle: Swizzle, offset: int, modes: Sequence[Mode]) -> bool:
+    """Whether the values are whole blocks, which the swizzle only reorders."""
+    ordered = sorted((mode for mode in modes if mode[1]), key=lambda mode: mode[1])
+    (run, step), *others = flat.coalesce(ordered) or [(1, 1)]
+    block = block_size(swizzle)
+    return step == 1 and all(n % block == 0 for n in (run, offset, *(d for _, d in others)))
+
+
+def _suspects(
+    swizzle: Swizzle, offset: int, modes: Sequence[Mode], copies: Sequence[Mode]
+) -> list[Mode]:
+    """The modes of the copies that might meet under the swizzle."""
+    # Whole periods commute with the swizzle, so those copies stay apart as they were without it.
+    period = period_of(swizzle)
+    suspects = [(n, d) for n, d in copies if d % period]
+    # Below its base the swizzle changes nothing, so values that agree there go on agreeing.
+    grain = math.gcd(1 << swizzle.base, *(d for n, d in modes if n > 1))
+    if flat.value_range(suspects)[1] < grain:
+        return []
+    # Or the copies move only along bits that no value has, before or after the swizzle.
+    own = [mask % period for _, _, mask in flat.bit_supports(modes)]
+    moved = [mask % period for _, _, mask in flat.bit_supports(suspects)]
+    if are_disjoint([offset % period, *own, *moved]):
+        flips = swizzle._flips(union(own))
+        if not flips & union(moved) and not swizzle._flips(offset) & union(moved):
+            return []
+    return suspects
+
+
+def _clash_at_seam(
+    swizzle: Swizzle, offset: int, modes: Sequence[Mode], step: int
+) -> tuple[bool, int | None]:
+    """For copies end to end, only the blocks where one ends and the next begins can meet."""
+    span, window = flat.value_range(modes)[1], 2 * block_size(swizzle)
+    nearest = near_corner(modes, window)
+    if nearest is None or window > _LARGEST_SEAM or step <= max(span, window):
+        return False, None
+    distances = [0]
+    while (distance := nearest(distances[-1] + 1)) < window:
+        distances.append(distance)
+    end = {swizzle(offset + span - distance) for distance in distances}
+    start = {swizzle(offset + distance) + step for distance in distances}
+    return True, min(end & start, default=None)
+
+
+def _enumerated_clash(layout: ComposedLayout, copies: Sequence[Mode]) -> int | None:
+    check_enumerable(size(layout) * flat.size(copies))
+    import numpy as np
+
+    from tensor_layouts.core.tables import mode_table, table
+
+    covered = np.sort(np.add.outer(mode_table(copies), np.unique(table(layout))), axis=None)
+    twice = covered[1:][covered[1:] == covered[:-1]]
+    return int(twice[0]) if len(twice) else None
