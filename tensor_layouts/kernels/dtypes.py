@@ -78,7 +78,7 @@ def as_dtype(dtype: object) -> DType:
 
 @functools.lru_cache(maxsize=256)
 def _from_name(text: str) -> DType:
-    name = text.strip().lstrip("\ufeff").lower()
+    name = text.replace("\ufeff", "").strip().lower()
     if name in _TORCH_ONLY:
         opaque = np.dtype(_TORCH_ONLY[name])
         return DType(name.removeprefix("torch."), opaque.itemsize, opaque)

@@ -64,12 +64,12 @@ inline float __fadd_rn(float a, float b) { return math_shim::rounded(a + b); }
 inline float __fsub_rn(float a, float b) { return math_shim::rounded(a - b); }
 inline float __fmul_rn(float a, float b) { return math_shim::rounded(a * b); }
 inline float __fdiv_rn(float a, float b) { return math_shim::rounded(a / b); }
-inline float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
+inline float __fmaf_rn(float a, float b, float c) { return math_shim::rounded(fmaf(a, b, c)); }
 inline double __dadd_rn(double a, double b) { return math_shim::rounded(a + b); }
 inline double __dsub_rn(double a, double b) { return math_shim::rounded(a - b); }
 inline double __dmul_rn(double a, double b) { return math_shim::rounded(a * b); }
 inline double __ddiv_rn(double a, double b) { return math_shim::rounded(a / b); }
-inline double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
+inline double __fma_rn(double a, double b, double c) { return math_shim::rounded(fma(a, b, c)); }
 
 inline float __double2float_rz(double v) {
   const float nearest = float(v);

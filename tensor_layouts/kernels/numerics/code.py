@@ -9,6 +9,7 @@
 from __future__ import annotations
 
 import textwrap
+from dataclasses import dataclass
 from typing import NamedTuple
 
 __all__ = ["ANY_GPU", "Code", "Function", "code", "on_gpu", "word_type"]
@@ -32,7 +33,8 @@ def code(template: str, *parts: Code, cost: float = 0) -> Code:
     return Code(text, tuple(definitions), cost + sum(part.cost for part in parts))
 
 
-class Function(NamedTuple):
+@dataclass(frozen=True)
+class Function:
     """An inlined device function. Calling it gives the code of a call."""
 
     returns: str

@@ -38,6 +38,7 @@ MAX_STEPS = 1024
 MAX_SCALARS = 16
 """Run-time scalars of one traced function."""
 
+_ARITHMETIC = frozenset({"add", "subtract", "multiply", "divide"})
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _LOGIC = frozenset({"and", "or", "xor", "not"})
 
@@ -87,9 +88,6 @@ class Value:
 
     __slots__ = ("op", "operands")
 
-    # Makes NumPy's scalars leave `np.float32(2) * x` to the reflected operator.
-    __array_ufunc__ = None
-
     def __init__(self, op: str, *operands: object) -> None:
         self.op = op
         self.operands = tuple(map(_operand, operands))
@@ -114,6 +112,15 @@ class Value:
 
     def __ne__(self, other: object) -> Value:  # type: ignore[override]
         return Value("not_equal", self, other)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: object, **options: object
+    ) -> Value:
+        """An operator with a NumPy scalar on its left, as in ``np.float32(2) * x``, comes here."""
+        op = ufunc.__name__.removeprefix("bitwise_")
+        if method != "__call__" or options or op not in _ARITHMETIC | _COMPARISONS | _LOGIC:
+            self.__array_function__()
+        return Value(op, *operands)
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
