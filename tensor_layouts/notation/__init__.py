@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensor_layouts.notation.errors import ParseError
+from tensor_layouts.notation.printers import to_cpp, to_cute, to_dsl, to_triton, to_triton_shared
 
-__all__ = ["ParseError", "parse"]
+__all__ = ["ParseError", "parse", "to_cpp", "to_cute", "to_dsl", "to_triton", "to_triton_shared"]
 
 
 def parse(text: str, *, shape: Sequence[int] | None = None) -> Any:

@@ -6,7 +6,7 @@ Symbolic expressions are built from sympy's constructors. No text ever reaches `
 from __future__ import annotations
 
 import functools
-import itertools
+import math
 from typing import Any
 
 from tensor_layouts.core.scalars import as_int, is_symbolic
@@ -16,8 +16,8 @@ from tensor_layouts.errors import LayoutError, describe
 __all__ = ["FUNCTIONS", "binary", "literal", "signed", "symbol"]
 
 MAX_NUMBER_BITS = 1024
-MAX_EXPRESSION = 256
-"""Symbols, numbers and operators in one multiplied-out expression."""
+MAX_EXPRESSION = 1024
+"""The `_weight` of one expression: a product of 10 symbols, or 8 roundings in one another."""
 
 _MOST_ARGUMENTS = 8
 
@@ -56,7 +56,7 @@ def binary(operator: str, left: Any, right: Any) -> Any:
     left, right = _number(left), _number(right)
     if operator == "**":
         return _power(left, right)
-    if _terms(left) * _terms(right) > MAX_EXPRESSION:
+    if _terms(left) * _terms(right) > MAX_EXPRESSION // 2:
         raise _too_large()
     if operator in "+-*":
         return _bounded(
@@ -129,19 +129,28 @@ def _bounded(value: Any) -> Any:
     import sympy
 
     value = sympy.expand(value)
-    parts = list(itertools.islice(sympy.preorder_traversal(value), MAX_EXPRESSION + 1))
-    if len(parts) > MAX_EXPRESSION:
+    if _weight(value) > MAX_EXPRESSION:
         raise _too_large()
-    for part in parts:
-        if part.is_Rational:
-            _bounded(max(abs(part.p), part.q))
     return int(value) if value.is_Integer else value
+
+
+def _weight(value: Any) -> int:
+    """What proofs about an expression cost: about its terms, with ``x + 1`` for each symbol."""
+    if value.is_Rational:
+        _bounded(max(abs(value.p), value.q))
+        return 1
+    weights = [_weight(part) for part in value.args]
+    if value.is_Pow and value.exp.is_Integer and value.base.is_Symbol:
+        return abs(int(value.exp)) + 1
+    if value.is_Add or value.is_Mul:
+        return sum(weights) if value.is_Add else math.prod(weights)
+    return max(2 * sum(weights), 2)
 
 
 def _too_large() -> LayoutError:
     return LayoutError(
-        f"the limits are {MAX_NUMBER_BITS} bits for a number and {MAX_EXPRESSION} parts "
-        "for an expression"
+        f"the limits are {MAX_NUMBER_BITS} bits for a number, and about 10 factors "
+        "or nested functions for an expression"
     )
 
 

@@ -30,10 +30,10 @@ class Node:
 # Replaced by as many spaces, so that columns stay true.
 _NOISE = re.compile(
     r"""
-      \#(?![^\W\d]) .* | (?:^|(?<=[;\ufeff])) [ \t]* // .*    # comments
-    | \b(?:const|constexpr|static|typename|struct|class|using|auto)\b (?=\s+[^\W\d]\w)
+      \#(?![^\W\d]) .* | (?:^|(?<=[;,(<>{}\ufeff])) [ \t]* // .*    # comments
+    | \b(?:const|constexpr|static|typename|struct|class|using|auto)\b (?=\s+(?!o\b)[^\W\d])
     | \( (?:(?:unsigned|long|int|u?int\d+_t|size_t)\ ?)+ \) (?=-?\d)    # the cast in C<(int)64>
-    | [*&] (?=\s*(?:[>,]|\Z))    # of C++ pointers and references
+    | \* (?=\s*>) | (?<=>) [^\S\n]* &+    # of C++ pointers and references
     | ["'`\u2018\u2019\u201c\u201d\ufeff\u200b] | \\(?=\r?\n) | [^\S\n]
     """,
     re.VERBOSE | re.MULTILINE,
@@ -126,7 +126,7 @@ def _build() -> pp.ParserElement:
     operand = pp.MatchFirst([groups[0], *tokens, name, *groups[1:]])
     operand.set_name("a number, a name or '('")
     sign = pp.Opt(_token("sign", r"[-+^]"))
-    operator = _token("operator", r"\*\*|//|[-+*/%@:∘]|o(?![^\W\d_])|_(?=[a-z_]*ptr\[)")
+    operator = _token("operator", r"\*\*|//|[-+*/%@:∘]|o(?!\w)|o(?=_?-?\d)|_(?=[a-z_]*ptr\[)")
     keyword = pp.Opt(_token("keyword", rf"(?:int +)?[#%]?{_WORD}\s*="))
     row = keyword + sign - operand + pp.ZeroOrMore(operator - sign + operand)
     item <<= row.set_parse_action(_item)

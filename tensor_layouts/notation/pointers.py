@@ -95,7 +95,7 @@ def _is_start(part: Any, layout: Any) -> bool:
     """Whether the first part of a chain says where a tensor starts."""
     if isinstance(part, tuple) and not isinstance(layout, Swizzle):
         return bool(innermost(layout)._kind & BASIS)
-    return isinstance(part, Pointer | Offset)
+    return isinstance(part, Pointer | Offset) or part == 0
 
 
 def _offset(part: Any) -> Any:

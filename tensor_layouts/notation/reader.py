@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from tensor_layouts.algebra.queries import is_layout
 from tensor_layouts.core.layout import Layout, Tile
+from tensor_layouts.core.scalars import is_symbolic
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import leaves
 from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, describe
@@ -25,13 +26,14 @@ __all__ = ["Reader", "Step"]
 Step: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], Any]
 """An operation of the algebra, its arguments, its keywords and its result."""
 
-_TENSORS = {"tensor", "Tensor", "memref", "memdesc"}
+_TENSORS = {"tensor", "Tensor", "memref", "coord_tensor", "memdesc"}
 _POINTER = re.compile(r"(?:\w+_)?ptr|(?:View|ConstView|Array)Engine|ArithmeticTupleIterator")
 _SWIZZLES = {"S", "Sw", "Swizzle"}
 _RUN_TIME_INTEGER = re.compile(r"(?:unsigned +|long +)*(?:int|long|unsigned)|u?int\d+_t|size_t")
 _TEMPLATE_FUNCTIONS = {"upcast", "downcast", "group"}
 _REFUSALS = (LayoutError, UnsupportedComposedLayoutError, TypeError, IndexError, ArithmeticError)
 _MOST_PARTS = 4096
+_MOST_SYMBOLIC = 1024
 
 
 class Reader:
@@ -49,6 +51,7 @@ class Reader:
         self._defined: dict[str, Node] = {}
         self._values: dict[str, Any] = {}
         self._pending: set[str] = set()
+        self._symbolic = 0
         taken = set(re.findall(r"\w+", text))
         names = (f"{unknown}{number}" for number in itertools.count())
         self._unknowns = (name for name in names if name not in taken)
@@ -93,6 +96,9 @@ class Reader:
             # Definitions can double a value at each line.
             if len(leaves(getattr(result, "shape", result))) > _MOST_PARTS:
                 raise LayoutError(f"this has more parts than the limit of {_MOST_PARTS}")
+            self._symbolic += is_symbolic(result)
+            if self._symbolic > _MOST_SYMBOLIC:
+                raise LayoutError(f"the limit is {_MOST_SYMBOLIC} symbols and operations on them")
             return result
         except _REFUSALS as refusal:
             # Python's own complaints about arguments name our function, not the user's.
@@ -113,7 +119,7 @@ class Reader:
             case "unknown":
                 multiple = re.search(r"= *(\d+)", node.text)
                 factor = self._apply(node, arithmetic.literal, multiple[1]) if multiple else 1
-                return max(factor, 1) * arithmetic.symbol(next(self._unknowns))
+                return max(factor, 1) * self._apply(node, arithmetic.symbol, next(self._unknowns))
             case "pointer":
                 return printed_pointer(node.text)
             case "sign":
@@ -139,6 +145,12 @@ class Reader:
         operators = node.children[1::2]
         if node.text in (":", "**") and len(operators) > 1:
             raise self._error(operators[1], f"expected brackets round one {node.text!r} of two")
+        if node.text == ":":
+            # In `8:2 // stride`, neither reading is safe.
+            for part in _walk(node.children[-1], into=("run", "sign")):
+                if part.text == "//":
+                    problem = "expected brackets round a division, or '#' before a comment"
+                    raise self._error(part, problem)
         operands = [self._value(child) for child in node.children[::2]]
         if node.text == "o":
             return self._apply(node, chain, operands)
@@ -164,10 +176,10 @@ class Reader:
         if name in CONSTANTS:
             return CONSTANTS[name]
         if _RUN_TIME_INTEGER.fullmatch(name):
-            return arithmetic.symbol(next(self._unknowns))
+            return self._apply(node, arithmetic.symbol, next(self._unknowns))
         if not node.text.isidentifier():
             raise self._error(node, f"{node.text} is not defined; paste its definition too")
-        return arithmetic.symbol(name)
+        return self._apply(node, arithmetic.symbol, name)
 
     def _call(self, node: Node) -> Any:
         name, (first, *rest) = _unqualified(node), node.children
@@ -268,7 +280,8 @@ def _unqualified(node: Node) -> str:
     return re.split(r"::|\.", node.text)[-1]
 
 
-def _walk(node: Node) -> Iterator[Node]:
+def _walk(node: Node, into: Sequence[str] | None = None) -> Iterator[Node]:
     yield node
-    for child in node.children:
-        yield from _walk(child)
+    if into is None or node.kind in into:
+        for child in node.children:
+            yield from _walk(child, into)
