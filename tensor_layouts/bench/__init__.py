@@ -1,0 +1,3 @@
+"""The benchmark behind ``tensor-layouts bench``."""
+
+__all__: list[str] = []

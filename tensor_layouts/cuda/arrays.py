@@ -1,0 +1,154 @@
+"""`copy`: any strided device array into any other of its shape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tensor_layouts.analysis.image import is_injective
+from tensor_layouts.cuda import driver, tuning
+from tensor_layouts.cuda.launch import Scalars, launcher, queue, read_scalars
+from tensor_layouts.cuda.views import Geometry, View, common_device, is_located, library_of, overlap
+from tensor_layouts.kernels.batching import build_for_any_outer_extent
+from tensor_layouts.kernels.build import Request
+from tensor_layouts.kernels.dtypes import DType
+from tensor_layouts.kernels.ir import VECTOR_BYTES
+from tensor_layouts.kernels.kernel import check_scalar_count
+from tensor_layouts.kernels.numerics import Elementwise, constant_bits, elementwise
+from tensor_layouts.kernels.operands import problems
+from tensor_layouts.kernels.problem import Side, nominal
+
+__all__ = ["copy"]
+
+
+class _Options(NamedTuple):
+    function: Elementwise
+    fill_bits: int | None
+    scalars: tuple[DType | None, ...]
+    tune: bool
+
+
+class _Call:
+    """All that two geometries at one alignment decide, so that a repeated call only launches."""
+
+    __slots__ = ("clash", "launchers", "request", "shifts", "sizes", "tune", "views")
+
+    def __init__(
+        self, src: Geometry, dst: Geometry, src_lead: int, dst_lead: int, options: _Options | None
+    ) -> None:
+        source, target = self.views = View.of(src), View.of(dst)
+        options = options or _Options(elementwise(source.dtype, target.dtype), None, (), False)
+        function, fill_bits, scalars, self.tune = options
+        if source.layout.shape != target.layout.shape and not (
+            fill_bits is not None and _fits(source.layout.shape, target.layout.shape)
+        ):
+            raise ValueError(
+                f"the shapes differ: src is {source.layout.shape} and dst is {target.layout.shape}"
+            )
+        source.check_aligned("src", src_lead)
+        target.check_aligned("dst", dst_lead)
+        if not is_injective(target.layout):
+            raise ValueError(f"dst overlaps itself, so writes would race: {target.layout}")
+        (src_low, src_end), (dst_low, dst_end) = source.byte_range(), target.byte_range()
+        # The two spans meet when the source pointer less the destination's lies in between.
+        self.clash = dst_low - src_end, dst_end - src_low
+        sides = Side(source.dtype.itemsize), Side(target.dtype.itemsize)
+        pads = fill_bits is not None
+        parts = problems(source.layout, target.layout, *sides, pads=pads, cost=function.cost)
+        # Moving the pointers to the first part's corner keeps its origin out of the kernel.
+        origins = [nominal(s.origin) for part in parts[:1] for s in (part.src, part.dst)] or [0, 0]
+        self.shifts = origins[0] * sides[0].itemsize, origins[1] * sides[1].itemsize
+        parts = tuple(
+            replace(
+                part,
+                src=_rebased(part.src, origins[0], src_lead),
+                dst=_rebased(part.dst, origins[1], dst_lead),
+            )
+            for part in parts
+        )
+        self.request = Request(parts, function, fill_bits, scalars=scalars)
+        self.launchers: dict[int, driver.Launcher] = {}
+        self.sizes: tuple[int, ...] = ()
+
+    def launcher(self, ordinal: int) -> driver.Launcher:
+        if self.tune and len(self.request.parts) == 1:
+            launch = tuning.self_tuning(self.request, ordinal)
+        else:
+            build, sizes = build_for_any_outer_extent(self.request)
+            launch, self.sizes = launcher(build, sizes, ordinal), tuple(sizes.values())
+        self.launchers[ordinal] = launch
+        return launch
+
+
+_prepared = functools.lru_cache(maxsize=1024)(_Call)
+
+
+def _fits(inner: Sequence[int], outer: Sequence[int]) -> bool:
+    return len(inner) == len(outer) and all(a <= b for a, b in zip(inner, outer, strict=True))
+
+
+def _rebased(side: Side, origin: int, lead: int) -> Side:
+    aligned = (lead + origin * side.itemsize) % VECTOR_BYTES == 0
+    return replace(side, origin=side.origin - origin, aligned=aligned)
+
+
+def copy(
+    src: Any,
+    dst: Any,
+    *,
+    fn: Callable[..., Any] | None = None,
+    saturate: bool = False,
+    fill: Any = None,
+    scalars: Sequence[Any] = (),
+    stream: Any = None,
+    tune: bool = False,
+) -> None:
+    """Queue ``dst[...] = cast(fn(src))`` for two device arrays of one shape and any strides.
+
+    The arrays come from PyTorch, CuPy, JAX (as a source) or any exporter of DLPack or the CUDA
+    array interface. The copy runs on ``stream``, by default the current one of ``dst``'s
+    library, and the host does not wait. ``scalars`` are further arguments of ``fn``: numbers
+    or one-element device arrays. ``fill`` pads a larger ``dst``. With ``tune``, the first call
+    times the best few plans, waiting for the GPU, and remembers the winner on disk.
+    """
+    src_library, dst_library = library_of(type(src)), library_of(type(dst))
+    src_pointer, src_geometry = src_library.read(src, False)
+    dst_pointer, dst_geometry = dst_library.read(dst, True)
+    options, extra = None, _NO_SCALARS
+    if fn is not None or fill is not None or saturate or scalars != () or tune:
+        source, target = View.of(src_geometry), View.of(dst_geometry)
+        function = elementwise(source.dtype, target.dtype, fn=fn, saturate=saturate)
+        check_scalar_count(function, scalars)
+        extra = read_scalars(function, scalars, (target, dst_pointer))
+        fill_bits = None if fill is None else constant_bits(fill, target.dtype)
+        options = _Options(function, fill_bits, extra.stored, tune)
+    call = _prepared(src_geometry, dst_geometry, src_pointer & 15, dst_pointer & 15, options)
+    if not call.request.parts:
+        return
+    source, target = call.views
+    low, high = call.clash
+    if low < src_pointer - dst_pointer < high and overlap(
+        (source, src_pointer), (target, dst_pointer)
+    ):
+        raise ValueError("src overlaps dst")
+    ordinal = target.device
+    if ordinal != source.device or not is_located(target):
+        located = [(source, src_pointer)] if source.layout else []
+        ordinal = common_device(*located, (target, dst_pointer))
+    launch = call.launchers.get(ordinal) or call.launcher(ordinal)
+    src_shift, dst_shift = call.shifts
+    arguments = (src_pointer + src_shift, dst_pointer + dst_shift, *call.sizes, *extra.arguments)
+    if (
+        stream is None
+        and src_library is dst_library
+        and src_library.has_one_stream
+        and not extra.arrays
+    ):
+        launch(dst_library.stream(dst, ordinal) or 0, arguments)
+    else:
+        queue(launch, arguments, ordinal, stream, dst, src, *extra.arrays)
+
+
+_NO_SCALARS = Scalars()

@@ -1,0 +1,53 @@
+"""One kernel for every batch size: the outer extent of a fixed copy as a run-time argument."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from tensor_layouts.kernels.build import Build, Request, build
+from tensor_layouts.kernels.cost import estimate
+from tensor_layouts.kernels.ir import SECTOR_BYTES
+from tensor_layouts.kernels.planner import ranked
+from tensor_layouts.kernels.problem import Axis, Problem, nominal
+from tensor_layouts.kernels.sizes import MAX_SIZE, parameter_name, size_variable
+
+__all__ = ["build_for_any_outer_extent"]
+
+_OUTER = "outer"
+_TOO_SMALL_TO_MATTER = 4 << 20
+"""Below this many bytes, launching takes longer than copying."""
+_TOLERATED_LOSS = 1.01
+
+
+def _generalised(problem: Problem) -> tuple[Problem, int]:
+    """With the source's slowest axis of run-time extent, and that extent."""
+    axes = problem.axes
+    outer = len(axes) - 1 if axes[-1].src == 0 else problem.src_order[-1]
+    extent, step = problem.extents[outer], nominal(axes[outer].dst)
+    scaled = [k for k in range(outer + 1, len(axes)) if nominal(axes[k].dst) % (extent * step) == 0]
+    # An extent that keeps rows aligned gets a kernel that relies on it; all others share one.
+    sector = SECTOR_BYTES // problem.dst.itemsize
+    multiple = sector // math.gcd(sector, step) if scaled else 1
+    size = size_variable(_OUTER, multiple if extent % multiple == 0 else 1)
+    general = [
+        Axis(size if k == outer else n, src, nominal(dst) // extent * size if k in scaled else dst)
+        for k, (n, src, dst) in enumerate(axes)
+    ]
+    return replace(problem, axes=tuple(general)), extent
+
+
+def build_for_any_outer_extent(request: Request) -> tuple[Build, dict[str, int]]:
+    """The general kernel and its size, unless one for this very extent would be faster."""
+    if len(request.parts) == 1:
+        (problem,) = request.parts
+        general, extent = _generalised(problem)
+        sizes = {parameter_name(_OUTER): extent}
+        small = math.prod(problem.extents) * problem.dst.itemsize < _TOO_SMALL_TO_MATTER
+        if extent <= MAX_SIZE and (
+            small
+            or estimate(ranked(general)[0], sizes).total
+            <= _TOLERATED_LOSS * estimate(ranked(problem)[0]).total
+        ):
+            return build(replace(request, parts=(general,), sizes=tuple(sizes))), sizes
+    return build(request), {}

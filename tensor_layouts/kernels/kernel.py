@@ -1,0 +1,238 @@
+"""`copy_kernel`, and the `CopyKernel` that it returns."""
+
+from __future__ import annotations
+
+import functools
+import re
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensor_layouts.algebra.queries import as_layout_expr, value_range
+from tensor_layouts.analysis.image import is_injective
+from tensor_layouts.core.composed import LayoutHolder
+from tensor_layouts.core.scalars import as_int, is_power_of_two
+from tensor_layouts.errors import LayoutError
+from tensor_layouts.kernels import ir
+from tensor_layouts.kernels.build import Build, Request, build
+from tensor_layouts.kernels.dtypes import DType, as_dtype
+from tensor_layouts.kernels.emit import launcher_source
+from tensor_layouts.kernels.numerics import Elementwise, constant_bits, elementwise
+from tensor_layouts.kernels.operands import problems
+from tensor_layouts.kernels.plan import Plan
+from tensor_layouts.kernels.problem import Side
+from tensor_layouts.kernels.simulate import simulate
+from tensor_layouts.kernels.sizes import bind_sizes, parameter_name, symbols_of
+
+__all__ = ["CopyKernel", "copy_kernel"]
+
+MAX_SPAN_BYTES = 1 << 60
+
+
+def copy_kernel(
+    src_layout: Any,
+    dst_layout: Any,
+    dtype: Any,
+    *,
+    dst_dtype: Any = None,
+    fn: Callable[..., Any] | None = None,
+    saturate: bool = False,
+    fill: Any = None,
+    arch: str = "sm_90",
+    name: str = "copy",
+    alignment: int = 16,
+) -> CopyKernel:
+    """Plan a kernel for ``dst[dst_layout(i)] = cast(fn(src[src_layout(i)]))``. Needs no GPU.
+
+    The layouts may be plain, swizzled, XOR-strided or symbolic; a Tensor adds its offset.
+    ``fill`` pads a destination whose modes are larger than the source's. ``name`` is the C
+    name of the kernel, and ``alignment`` the bytes that `source` may assume of both pointers.
+
+    >>> from tensor_layouts import Layout
+    >>> kernel = copy_kernel(Layout((2, 3), (3, 1)), Layout((2, 3), (1, 2)), "int32")
+    >>> out = np.zeros(6, np.int32)
+    >>> kernel.simulate(np.arange(6, dtype=np.int32), out)
+    >>> out.tolist()
+    [0, 3, 1, 4, 2, 5]
+    """
+    src = as_dtype(dtype)
+    dst = src if dst_dtype is None else as_dtype(dst_dtype)
+    function = elementwise(src, dst, fn=fn, saturate=saturate)
+    fill_bits = None if fill is None else constant_bits(fill, dst)
+    return CopyKernel(src_layout, dst_layout, function, fill_bits, arch, name, alignment)
+
+
+class CopyKernel:
+    """A generated copy: its plan and source, a simulator, and a launcher. See `copy_kernel`.
+
+    ``sizes`` gives the value of each symbol in the layouts, and ``scalars`` the further
+    arguments of ``fn``. Buffers at another alignment than planned get a kernel of their own.
+    """
+
+    def __init__(
+        self,
+        src_layout: Any,
+        dst_layout: Any,
+        function: Elementwise,
+        fill_bits: int | None,
+        arch: str,
+        name: str,
+        alignment: int,
+    ) -> None:
+        if not isinstance(arch, str) or not re.fullmatch(r"sm_[0-9]{2,3}[af]?", arch):
+            raise ValueError(f"arch must be a real architecture such as 'sm_90', not {arch!r}")
+        if not ir.is_c_name(name):
+            raise ValueError(f"name must be a C identifier that is not reserved, not {name!r}")
+        if not is_power_of_two(as_int(alignment, "alignment")):
+            raise ValueError(f"alignment must be a power of two, not {alignment}")
+        self._layouts = src_layout, dst_layout
+        self._function, self._fill_bits, self._arch, self._name = function, fill_bits, arch, name
+        self._symbols = symbols_of(map(as_layout_expr, self._layouts))
+        self._builds: dict[tuple[Any, ...], Build] = {}
+        self._checked_ranges = functools.lru_cache(maxsize=64)(self._ranges)
+        if not self._symbols:
+            self._checked_ranges(())
+        aligned = alignment >= ir.VECTOR_BYTES
+        self._default = self._build(aligned, aligned, (None,) * function.scalar_count)
+        if not self._symbols:
+            self._default.block_count({})
+
+    def _build(
+        self, src_aligned: bool, dst_aligned: bool, scalars: tuple[DType | None, ...]
+    ) -> Build:
+        key = src_aligned, dst_aligned, scalars
+        if key not in self._builds:
+            function, (src, dst) = self._function, self._layouts
+            parts = problems(
+                src,
+                dst,
+                Side(function.src.itemsize, src_aligned or function.src.itemsize == 16),
+                Side(function.dst.itemsize, dst_aligned or function.dst.itemsize == 16),
+                pads=self._fill_bits is not None,
+                cost=function.cost,
+            )
+            title = "\n".join(
+                textwrap.fill(f"{label} layout: {layout}", 96, subsequent_indent="  ")
+                for label, layout in (("src", src), ("dst", dst))
+            )
+            sizes = tuple(map(parameter_name, self._symbols))
+            request = Request(parts, function, self._fill_bits, sizes, scalars, self._name, title)
+            self._builds[key] = build(request)
+        return self._builds[key]
+
+    def _ranges(self, values: tuple[int, ...]) -> list[tuple[int, int]]:
+        """The offsets of each side as a half-open range, once the destination is known sound."""
+        ranges = []
+        for operand in self._layouts:
+            layout = as_layout_expr(operand).subs(dict(zip(self._symbols, values, strict=True)))
+            offset = operand.offset if isinstance(operand, LayoutHolder) else 0  # type: ignore[attr-defined]
+            low, high = value_range(layout) if layout else (-offset, -offset - 1)
+            if max(-low, high) * ir.VECTOR_BYTES + abs(offset) >= MAX_SPAN_BYTES:
+                raise LayoutError(f"{layout} spans more memory than a pointer can")
+            ranges.append((offset + low, offset + high + 1))
+        if not is_injective(layout):
+            raise LayoutError(f"the destination {layout} overlaps itself, so writes would race")
+        return ranges
+
+    def _fitted(
+        self, lengths: Sequence[int], sizes: Mapping[Any, int] | None, scalars: Sequence[Any]
+    ) -> dict[str, int]:
+        """The size variables, after checking a call's arguments against the layouts."""
+        values = bind_sizes(self._symbols, sizes)
+        ranges = self._checked_ranges(tuple(values.values()))
+        for role, (low, end), length in zip(("src", "dst"), ranges, lengths, strict=True):
+            if low < 0:
+                raise ValueError(
+                    f"the {role} layout reaches offset {low}, before its buffer; "
+                    "give it an offset, as Tensor(layout, offset)"
+                )
+            if end > length:
+                raise ValueError(
+                    f"{role} is too short: {length} elements, and its layout needs {end}"
+                )
+        check_scalar_count(self._function, scalars)
+        return values
+
+    @property
+    def plan(self) -> Plan:
+        """The tile, thread layouts, vector widths, shared layout and wavefronts. Print it."""
+        return self._default.plan
+
+    @property
+    def source(self) -> str:
+        """Standalone CUDA C++, for nvcc or NVRTC."""
+        return self._default.source
+
+    @property
+    def launcher_source(self) -> str:
+        """`source`, followed by ``extern "C" cudaError_t launch_NAME(src, dst, ..., stream)``."""
+        return f"{self.source}\n{launcher_source(self._default.program)}"
+
+    def compile(self) -> bytes:
+        """The cubin for ``arch``, through NVRTC. Needs the ``cuda`` extra, but no GPU."""
+        from tensor_layouts.cuda.compiler import compile_cubin
+
+        return compile_cubin(self.source, self._arch)
+
+    def simulate(
+        self,
+        src: np.ndarray[Any, Any],
+        dst: np.ndarray[Any, Any],
+        *,
+        sizes: Mapping[Any, int] | None = None,
+        scalars: Sequence[Any] = (),
+    ) -> None:
+        """Run on flat NumPy buffers, checking for races and for bad or misaligned accesses."""
+        function = self._function
+        for role, buffer, dtype in (("src", src, function.src), ("dst", dst, function.dst)):
+            if not isinstance(buffer, np.ndarray):
+                raise TypeError(f"{role} must be a NumPy array, not {type(buffer).__name__}")
+            if buffer.ndim != 1 or not buffer.flags.c_contiguous:
+                raise ValueError(f"{role} must be a flat, contiguous buffer")
+            check_buffer_dtype(role, as_dtype(buffer.dtype), dtype)
+        if not dst.flags.writeable:
+            raise ValueError("dst is read-only")
+        if np.may_share_memory(src, dst):
+            raise ValueError("src overlaps dst")
+        values = self._fitted((len(src), len(dst)), sizes, scalars)
+        work = function.work
+        bits = [constant_bits(s.item() if np.ndim(s) else s, work) for s in scalars]
+        numbers = np.array(bits, f"u{work.itemsize}").view(work.numpy)
+        aligned = (
+            b.ctypes.data // b.itemsize * b.itemsize % ir.VECTOR_BYTES == 0 for b in (src, dst)
+        )
+        chosen = self._build(next(aligned), next(aligned), (None,) * len(scalars))
+        simulate(chosen.program, src, dst, values, tuple(numbers))
+
+    def __call__(
+        self,
+        src: Any,
+        dst: Any,
+        stream: Any = None,
+        *,
+        sizes: Mapping[Any, int] | None = None,
+        scalars: Sequence[Any] = (),
+    ) -> None:
+        """Queue the kernel on two dense device arrays, each taken as a flat buffer."""
+        from tensor_layouts.cuda.buffers import run_on_buffers
+
+        run_on_buffers(self, src, dst, stream, sizes, scalars)
+
+    def __repr__(self) -> str:
+        src, dst = self._layouts
+        return f"<CopyKernel {self._name}: {src} to {dst}, {self._function}>"
+
+
+def check_buffer_dtype(role: str, found: DType, expected: DType) -> None:
+    """Unsigned integers of the right width count as raw bits."""
+    if found != expected and (found.itemsize, found.numpy.kind) != (expected.itemsize, "u"):
+        raise TypeError(f"{role} holds {found}, and the kernel was made for {expected}")
+
+
+def check_scalar_count(function: Elementwise, scalars: Sequence[Any]) -> None:
+    if not isinstance(scalars, tuple | list):
+        raise TypeError(f"scalars must be a tuple or list, not {type(scalars).__name__}")
+    if len(scalars) != function.scalar_count:
+        raise TypeError(f"fn takes {function.scalar_count} scalars, and got {len(scalars)}")

@@ -1,0 +1,292 @@
+"""From a schedule to statements. Each index comes from one of the schedule's layouts."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from tensor_layouts.core import modes as flat
+from tensor_layouts.core.layout import Layout
+from tensor_layouts.core.scalars import ceil_div
+from tensor_layouts.core.strides import E
+from tensor_layouts.kernels import ir
+from tensor_layouts.kernels.indexing import (
+    Value,
+    apply,
+    bounds,
+    coordinates,
+    digits,
+    divisor,
+    dot,
+    maximum,
+    minimum,
+    offset_at,
+    split_constant,
+    variable,
+)
+from tensor_layouts.kernels.ir import Builder, Condition, less, narrowed
+from tensor_layouts.kernels.problem import Side, nominal
+from tensor_layouts.kernels.schedule import Schedule, item_layout
+
+__all__ = ["block_count", "gather", "lower", "work_items"]
+
+_LONGEST_UNROLL = 16
+LARGEST_GRID = (1 << 31) - 1
+
+
+def block_count(schedule: Schedule) -> Value:
+    total: Value = 1
+    for tiles in schedule.grid:
+        total = total * tiles
+    return total
+
+
+def lower(schedules: Sequence[Schedule], *, edges: bool = True) -> tuple[ir.Statement, ...]:
+    """A kernel's body. Each schedule gets its own range of blocks."""
+    code = Builder()
+    total = sum(bounds(block_count(schedule))[1] for schedule in schedules)
+    block = variable(ir.BLOCK, 0, min(total, LARGEST_GRID) - 1)
+    first: Value = 0
+    for schedule in schedules:
+        count = block_count(schedule)
+        with code.when(less(first - 1, block) + less(block, first + count)):
+            own = narrowed(block, bounds(first)[0], bounds(first + count)[1] - 1) - first
+            _Tile(code, schedule, code.let("part_block", own, low=0)).copy(edges)
+        first = first + count
+    return code.body
+
+
+@contextlib.contextmanager
+def work_items(code: Builder, count: int, threads: int, *, unroll: bool = True) -> Iterator[Value]:
+    """Deal ``count`` items out to the threads, and yield the current one."""
+    passes = ceil_div(count, threads)
+    with code.loop("pass", passes, unroll=unroll and passes <= _LONGEST_UNROLL) as step:
+        item = variable(ir.THREAD, 0, threads - 1) + threads * step
+        if passes == 1:
+            item = code.let("item", item)
+        with code.when(less(item, count)):
+            yield narrowed(item, 0, count - 1) if passes == 1 else item
+
+
+def gather(
+    code: Builder,
+    space: Literal["src", "tile"],
+    offsets: Sequence[Value],
+    address: Callable[[Value], Value],
+    widest: int,
+    lead: Value = 0,
+) -> list[ir.Element]:
+    """Load the elements at ``offsets``, in vectors wherever some are adjacent and aligned."""
+    groups: dict[Value, set[int]] = {}
+    for base, constant in map(split_constant, offsets):
+        groups.setdefault(base, set()).add(constant)
+    held: dict[Value, ir.Element] = {}
+    registers = 0
+    for number, (base, constants) in enumerate(groups.items()):
+        named = code.let("at" if len(groups) == 1 else f"at{number}", base)
+        for constant in sorted(constants):
+            if base + constant in held:
+                continue
+            count = math.gcd(widest, divisor(base + constant + lead))
+            while not constants.issuperset(range(constant, constant + count)):
+                count //= 2
+            register, registers = f"in{registers}", registers + 1
+            code.add(ir.Load(register, space, address(named + constant), count))
+            held.update({base + constant + k: (register, k) for k in range(count)})
+    return [held[offset] for offset in offsets]
+
+
+def pointer_lead(side: Side, name: str) -> Value:
+    return 0 if side.aligned else variable(name, 0, ir.SECTOR_BYTES // side.itemsize - 1)
+
+
+class _Tile:
+    """The statements for one block's tile. Coordinates count from the corner of its box."""
+
+    def __init__(self, code: Builder, schedule: Schedule, block: Value) -> None:
+        self.code, self.schedule, self.problem = code, schedule, schedule.problem
+        problem, self.rank = self.problem, len(schedule.tile)
+        order = [k for k in schedule.block_order or range(self.rank) if schedule.grid[k] != 1]
+        tiles = dict(zip(order, digits(block, [schedule.grid[k] for k in order]), strict=True))
+        starts, self.firsts, self.limits = [], [], []
+        for k, axis in enumerate(problem.axes):
+            start = code.let(f"start{k}", tiles.get(k, 0) * schedule.tile[k] - schedule.halo[k])
+            starts.append(start)
+            self.firsts.append(code.let(f"first{k}", maximum(-start, 0)))
+            limit = minimum(axis.extent - start, schedule.box[k]) if schedule.box[k] > 1 else 1
+            self.limits.append(code.let(f"limit{k}", limit, low=1))
+        self.src_strides = [axis.src for axis in problem.axes]
+        self.dst_strides = [axis.dst for axis in problem.axes]
+        wide = problem.needs_wide_offsets()
+        src_corner = 0 if problem.fills else problem.src.origin + dot(starts, self.src_strides)
+        self.src_corner = code.let("src_corner", src_corner, wide=wide)
+        dst_corner = problem.dst.origin + dot(starts, self.dst_strides)
+        self.dst_corner = code.let("dst_corner", dst_corner, wide=wide)
+        self.src_lead = pointer_lead(problem.src, ir.SRC_LEAD)
+        self.dst_lead = 0 if problem.dst.outers else pointer_lead(problem.dst, ir.DST_LEAD)
+
+    def copy(self, edges: bool) -> None:
+        if self.schedule.staged:
+            self._stage()
+        if self.schedule.vectors_per_row:
+            self._store_vectors()
+        if edges and self.schedule.has_edges:
+            self._store_edges()
+
+    def _shared_address(self, offset: Value) -> Value:
+        return offset if self.schedule.swizzle is None else apply(self.schedule.swizzle, offset)
+
+    @functools.cached_property
+    def _shared_corner(self) -> Value:
+        chunk = self.problem.chunk
+        skew = (self.src_corner + self.src_lead) % chunk
+        return self.code.let(
+            "tile_corner", skew + ceil_div(self.schedule.reach_back, chunk) * chunk
+        )
+
+    @functools.cached_property
+    def _shared_strides(self) -> list[Value]:
+        strides = enumerate(self.schedule.shared_strides)
+        return [self.code.let(f"pitch{k}", stride) for k, stride in strides]
+
+    @contextlib.contextmanager
+    def _rows(self, items: Layout, *, unroll: bool = True) -> Iterator[tuple[list[Value], Value]]:
+        """For each work item in a row that exists: the row's coordinate, and the place in it."""
+        code = self.code
+        with work_items(code, len(items), self.schedule.threads, unroll=unroll) as item:
+            *row, place = coordinates(items, item, self.rank + 1)
+            row = [code.let(f"c{k}", coordinate) for k, coordinate in enumerate(row)]
+            inside: Condition = []
+            for k, coordinate in enumerate(row):
+                if coordinate != 0:
+                    inside += less(self.firsts[k] - 1, coordinate)
+                    inside += less(coordinate, self.limits[k])
+            with code.when(inside):
+                yield row, place
+
+    def _stage(self) -> None:
+        code, schedule, chunk = self.code, self.schedule, self.problem.chunk
+        corner, pitches = self._shared_corner, self._shared_strides
+        begin: Value = 0
+        end: Value = 1
+        for k in schedule.src_run.axes:
+            stride = self.src_strides[k]
+            near, far = self.firsts[k] * stride, (self.limits[k] - 1) * stride
+            begin, end = (
+                (begin + far, end + near) if nominal(stride) < 0 else (begin + near, end + far)
+            )
+        begin, end = code.let("run_begin", begin), code.let("run_end", end)
+        code.add(ir.Comment("Copy the aligned chunks that cover each source row to shared memory."))
+        with self._rows(schedule.writer) as (row, number):
+            shared_row = code.let("tile_row", corner + dot(row, pitches))
+            skew = (shared_row + begin) % chunk
+            along = code.let("along", begin - skew + number * chunk)
+            with code.when(less(along, end)):
+                source = code.let("from", self.src_corner + dot(row, self.src_strides) + along)
+                shared = code.let("to", shared_row + along, low=0)
+                exact = skew == 0 and divisor(end - begin) % chunk == 0
+                self._stage_chunk(shared, source, exact or bool(self.problem.src.outers))
+        code.add(ir.Barrier())
+
+    def _stage_chunk(self, shared: Value, source: Value, inside: bool) -> None:
+        code, chunk, address = self.code, self.problem.chunk, self.problem.src.address
+        low, high = self.problem.src_span()
+        whole = [] if inside else less(low - 1, source) + less(source, high + 2 - chunk)
+        with code.when(whole):
+            code.add(ir.Stage(self._shared_address(shared), address(source), chunk))
+        if whole:
+            with code.otherwise():
+                code.add(ir.Comment("This chunk overhangs the array."))
+                with (
+                    code.loop("k", chunk, unroll=False) as k,
+                    code.when(less(low - 1, source + k) + less(source + k, high + 1)),
+                ):
+                    code.add(ir.Stage(self._shared_address(shared) + k, source + k, 1))
+
+    @functools.cached_property
+    def _run_bounds(self) -> tuple[Value, Value]:
+        """The positions along a destination row that lie inside the array."""
+        axes, step = self.schedule.dst_run.axes, self.schedule.run_step
+        return (self.firsts[axes[-1]] * step, self.limits[axes[-1]] * step) if axes else (0, 1)
+
+    def _owned_from(self, dst_row: Value) -> Value:
+        """Where a sector-aligned tile's share of a row starts."""
+        start = sum(self.schedule.halo) * self.schedule.run_step
+        sector = ir.SECTOR_BYTES // self.problem.dst.itemsize
+        return start - (self.dst_lead + dst_row + start) % sector
+
+    def _store_vectors(self) -> None:
+        code, schedule, width = self.code, self.schedule, self.schedule.width
+        begin, end = self._run_bounds
+        code.add(ir.Comment(f"Gather and store aligned vectors of {width}."))
+        with self._rows(schedule.reader) as (row, number):
+            dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
+            if schedule.sector_aligned:
+                position = self._owned_from(dst_row) + number * width
+                owned = less(number, schedule.vectors_per_row)
+            else:
+                position, owned = -(self.dst_lead + dst_row) % width + number * width, []
+            position = code.let("position", position)
+            with code.when(owned + less(begin - 1, position) + less(position, end + 1 - width)):
+                last = bounds(end)[1] - width
+                self._move(row, dst_row, narrowed(position, 0, last), width, schedule.rows)
+
+    def _store_edges(self) -> None:
+        """Neighbouring lanes write the single elements before and after a row's vectors."""
+        code, schedule, width = self.code, self.schedule, self.schedule.width
+        begin, end = self._run_bounds
+        axis = schedule.dst_run.axes[-1]
+        items = item_layout([(width, E(self.rank)), *schedule.dst_rows])
+        passes: list[tuple[bool, Condition]] = []
+        if schedule.dst_run.grain % width:
+            passes.append((True, less(0, begin) if schedule.sector_aligned else []))
+        only_last = schedule.sector_aligned or not schedule.dst_run.grain % width
+        ragged = only_last and schedule.tile[axis] != self.problem.axes[axis].extent
+        passes.append((False, less(self.limits[axis], schedule.box[axis]) if ragged else []))
+        for head, needed in passes:
+            code.add(ir.Comment(f"Store what {'precedes' if head else 'follows'} a row's vectors."))
+            with code.when(needed), self._rows(items, unroll=False) as (row, lane):
+                dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
+                aligned = code.let("aligned", begin + -(self.dst_lead + dst_row + begin) % width)
+                tail = end - (self.dst_lead + dst_row + end) % width
+                position = code.let("position", (begin if head else tail) + lane)
+                inside = less(position, aligned) if head else less(aligned - 1, position)
+                if schedule.sector_aligned:
+                    first = code.let("owned", self._owned_from(dst_row))
+                    inside += less(first - 1, position)
+                    inside += less(position, first + schedule.dst_run.length)
+                with code.when(inside + less(position, end)):
+                    self._move(row, dst_row, narrowed(position, 0, bounds(end)[1] - 1), 1, 1)
+
+    def _move(
+        self, row: list[Value], dst_row: Value, position: Value, width: int, rows: int
+    ) -> None:
+        """Write ``width`` elements from ``position`` on, in this row and the next ones."""
+        schedule, problem = self.schedule, self.problem
+        axis = schedule.row_axis or 0
+        elements: Sequence[ir.Element | None] = [None] * (width * rows)
+        if not problem.fills:
+            staged = schedule.staged
+            strides = self._shared_strides if staged else self.src_strides
+            corner = (self._shared_corner if staged else self.src_corner) + dot(row, strides)
+            along = flat.coalesce_open(
+                [(schedule.box[k], strides[k]) for k in schedule.dst_run.axes]
+            )
+            offsets = [
+                corner + offset_at(along, position + k) + step * strides[axis]
+                for step in range(rows)
+                for k in range(width)
+            ]
+            if staged:
+                elements = gather(self.code, "tile", offsets, self._shared_address, problem.chunk)
+            else:
+                source = problem.src
+                elements = gather(
+                    self.code, "src", offsets, source.address, source.widest, self.src_lead
+                )
+        for step in range(rows):
+            offset = problem.dst.address(dst_row + position + step * self.dst_strides[axis])
+            self.code.add(ir.Store(offset, tuple(elements[step * width : (step + 1) * width])))

@@ -1,0 +1,244 @@
+"""A schedule: the planner's few choices, and the layouts that follow from them.
+
+A block copies one tile, a box over the problem's axes. On each side the tile is a set of
+*rows*, and a row is one *run* of contiguous memory, which may span several axes.
+
+A *staged* schedule first copies the aligned chunks that cover each source run to shared memory.
+Its row pitches are congruent to the source strides modulo a chunk, so misaligned rows stay
+misaligned there and the shared layout stays affine. Then, staged or not, each thread gathers
+whole, aligned destination vectors, from shared memory or straight from the source.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tensor_layouts.algebra.compose import compose
+from tensor_layouts.core.composed import LayoutExpr
+from tensor_layouts.core.layout import Layout, from_modes
+from tensor_layouts.core.scalars import ceil_div
+from tensor_layouts.core.strides import BASIS, E
+from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.kernels.indexing import Value, bounds, divisor
+from tensor_layouts.kernels.ir import SECTOR_BYTES, WARP
+from tensor_layouts.kernels.problem import Problem, nominal
+
+__all__ = ["Run", "Schedule", "item_layout"]
+
+BANK_ROW_BYTES = 128
+
+
+class Run(NamedTuple):
+    """The contiguous part of a tile on one side."""
+
+    axes: tuple[int, ...]
+    length: int
+    """Elements from its first to its last, gaps included."""
+    grain: int
+    """Every row of every tile starts at a multiple of this many elements (a sector at most)."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the blocks and threads of a kernel share one `Problem`."""
+
+    problem: Problem
+    tile: tuple[int, ...]
+    staged: bool
+    width: int
+    """Elements in one store."""
+    sector_aligned: bool = False
+    """Move each row's tile edges back to a sector boundary, and read a halo to cover that."""
+    rows: int = 1
+    """Rows that one thread takes together, so that it can read along the source's fast axis."""
+    threads: int = 256
+    lanes: int | None = None
+    """Neighbouring lanes that write one row; None for as many as it has vectors."""
+    padding: int = 0
+    """Chunks added to the pitch of the shared rows."""
+    swizzle: Swizzle | Layout | None = None
+    block_order: tuple[int, ...] | None = None
+    """Axes from the fastest to the slowest in the numbering of tiles; None for the problem's."""
+
+    def _grain(self, side: int, run: tuple[int, ...]) -> int:
+        buffer = self.problem.src if side == 1 else self.problem.dst
+        if not (buffer.aligned or buffer.outers):
+            return 1
+        grain = math.gcd(SECTOR_BYTES // buffer.itemsize, divisor(buffer.origin))
+        for k, axis in enumerate(self.problem.axes):
+            if k not in run:
+                grain = math.gcd(grain, divisor(axis[side]))
+            elif self.tile[k] != axis.extent:
+                grain = math.gcd(grain, self.tile[k] * divisor(axis[side]))
+        return grain
+
+    @functools.cached_property
+    def dst_run(self) -> Run:
+        count, length = 0, 1
+        for axis, extent in zip(self.problem.axes, self.tile, strict=True):
+            if axis.dst != length:
+                break
+            count, length = count + 1, length * extent
+            if extent != axis.extent:
+                break
+        axes = tuple(range(count))
+        return Run(axes, length, self._grain(2, axes))
+
+    @functools.cached_property
+    def run_step(self) -> int:
+        """Elements of the destination run for each step along its last axis."""
+        return math.prod(self.tile[: max(len(self.dst_run.axes) - 1, 0)])
+
+    @functools.cached_property
+    def halo(self) -> tuple[int, ...]:
+        """For each axis, the steps before a tile's start that it also reads."""
+        steps = [0] * len(self.tile)
+        if self.sector_aligned:
+            reach = SECTOR_BYTES // self.problem.dst.itemsize - self.dst_run.grain
+            steps[self.dst_run.axes[-1]] = ceil_div(reach, self.run_step)
+        return tuple(steps)
+
+    @functools.cached_property
+    def box(self) -> tuple[int, ...]:
+        """The tile with its halo."""
+        return tuple(map(sum, zip(self.tile, self.halo, strict=True)))
+
+    @functools.cached_property
+    def grid(self) -> tuple[Value, ...]:
+        """The number of tiles along each axis."""
+        return tuple(
+            (axis.extent + (extent + halo - 1)) // extent
+            for axis, extent, halo in zip(self.problem.axes, self.tile, self.halo, strict=True)
+        )
+
+    @functools.cached_property
+    def src_run(self) -> Run:
+        problem = self.problem
+        # A gap of under a sector is fetched from memory in any case.
+        gap = 0 if problem.src.outers else SECTOR_BYTES // problem.src.itemsize - 1
+        axes, length = [], 1
+        for k in problem.src_order:
+            extent, stride, _ = problem.axes[k]
+            if not isinstance(stride, int) or abs(stride) > length + gap:
+                break
+            axes.append(k)
+            length += abs(stride) * (self.box[k] - 1)
+            if stride and self.tile[k] != extent and problem.src.outers:
+                break
+        halo_shift = sum(self.halo[k] * divisor(problem.axes[k].src) for k in axes)
+        return Run(tuple(axes), length, math.gcd(self._grain(1, tuple(axes)), halo_shift))
+
+    @functools.cached_property
+    def reach_back(self) -> int:
+        """How far a source run reaches before its first element, along reversed axes."""
+        strides = ((nominal(self.problem.axes[k].src), self.box[k]) for k in self.src_run.axes)
+        return sum(-stride * (extent - 1) for stride, extent in strides if stride < 0)
+
+    @functools.cached_property
+    def chunks_per_row(self) -> int:
+        chunk, run = self.problem.chunk, self.src_run
+        grain = math.gcd(chunk, run.grain, self.reach_back)
+        for k in run.axes:
+            extent, stride, _ = self.problem.axes[k]
+            if nominal(stride) < 0 and self.tile[k] != extent:
+                grain = math.gcd(grain, divisor(extent * stride))
+        return int(ceil_div(run.length + chunk - grain, chunk))
+
+    @functools.cached_property
+    def _shared_shape(self) -> tuple[tuple[Value, ...], int]:
+        chunk = self.problem.chunk
+        rows = [k for k in range(len(self.tile)) if k not in self.src_run.axes]
+        strides = [axis.src for axis in self.problem.axes]
+        # Two rows must never share a chunk, and the tile's first may start anywhere in one.
+        loose = self.chunks_per_row * chunk != self.src_run.length
+        skewed = any(divisor(strides[k]) % chunk for k in rows if self.box[k] > 1)
+        needed = self.src_run.length + chunk - 1 if skewed else self.chunks_per_row * chunk
+        needed += self.padding * chunk
+        for k in rows:
+            if self.box[k] == 1:
+                strides[k] = 0
+                continue
+            residue = strides[k] % chunk
+            if isinstance(residue, int):
+                strides[k] = needed + (residue - needed) % chunk
+            else:
+                strides[k] = ceil_div(needed, chunk) * chunk + residue
+            needed = bounds(strides[k])[1] * self.box[k]
+        return tuple(strides), needed + (2 * chunk if loose or skewed or self.reach_back else 0)
+
+    @property
+    def shared_strides(self) -> tuple[Value, ...]:
+        return self._shared_shape[0]
+
+    @property
+    def shared_elements(self) -> int:
+        if not self.staged:
+            return 0
+        bank_row = BANK_ROW_BYTES // self.problem.src.itemsize
+        return int(ceil_div(self._shared_shape[1], bank_row) * bank_row)
+
+    @property
+    def shared(self) -> LayoutExpr | None:
+        """Where each element of the box lies in shared memory, relative to the first."""
+        if not self.staged:
+            return None
+        plain = Layout(self.box, tuple(map(nominal, self.shared_strides)))
+        return plain if self.swizzle is None else compose(self.swizzle, plain)  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def row_axis(self) -> int | None:
+        """Of the axes that count destination rows, the one with the least source stride."""
+        axes, run = self.problem.axes, self.dst_run.axes
+        moving = [k for k in self.problem.src_order if k not in run and self.tile[k] > 1]
+        return next((k for k in moving if axes[k].src != 0), moving[0] if moving else None)
+
+    @property
+    def vectors_per_row(self) -> int:
+        return self.dst_run.length // self.width
+
+    @property
+    def has_edges(self) -> bool:
+        """Whether some elements of a destination run lie in no whole, aligned vector."""
+        run = self.dst_run
+        whole = self.run_step * divisor(self.problem.axes[run.axes[-1]].extent) if run.axes else 1
+        return bool(run.grain % self.width or whole % self.width)
+
+    @functools.cached_property
+    def writer(self) -> Layout:
+        """Work item -> (row coordinates..., chunk), for the copy into shared memory."""
+        rows = [(self.box[k], E(k)) for k in self.problem.src_order if k not in self.src_run.axes]
+        return item_layout([(self.chunks_per_row, E(len(self.tile))), *rows])
+
+    @functools.cached_property
+    def reader(self) -> Layout:
+        """Work item -> (row coordinates..., vector), for the stores to the destination."""
+        vector, axis = E(len(self.tile)), self.row_axis
+        others = [mode for mode in self.dst_rows if axis is None or mode[1] != E(axis)]
+        if axis is None:
+            return item_layout([(self.vectors_per_row, vector), *others])
+        groups, row = self.tile[axis] // self.rows, self.rows * E(axis)
+        if self.lanes is None:
+            in_order = [(groups, row) if mode[1] == E(axis) else mode for mode in self.dst_rows]
+            rows = [(groups, row), *others] if self.staged else in_order
+            return item_layout([(self.vectors_per_row, vector), *rows])
+        across = WARP // self.lanes
+        return item_layout(
+            [
+                (self.lanes, vector),
+                (across, row),
+                (ceil_div(self.vectors_per_row, self.lanes), self.lanes * vector),
+                (ceil_div(groups, across), across * row),
+                *others,
+            ]
+        )
+
+    @property
+    def dst_rows(self) -> list[tuple[int, Any]]:
+        return [(self.tile[k], E(k)) for k in range(len(self.dst_run.axes), len(self.tile))]
+
+
+def item_layout(modes: list[tuple[int, Any]]) -> Layout:
+    return from_modes([mode for mode in modes if mode[0] != 1], BASIS)
