@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensor_layouts.algebra.inverse import right_inverse
-from tensor_layouts.algebra.queries import as_layout, integer_modes, rank, size
+from tensor_layouts.algebra.queries import as_layout, integer_modes, is_layout, rank, size
 from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.layout import Layout, from_modes, top_modes
 from tensor_layouts.core.modes import Mode
@@ -90,10 +90,16 @@ def lanes_of(atom: MMAAtom) -> Layout:
     return lanes
 
 
-def as_numbering(obj: Any, what: str) -> Layout:
-    """A layout, or the compact one of a shape, that takes each value below its size once."""
-    layout = as_layout(obj) if hasattr(obj, "stride") else Layout(obj)
+def layout_or_shape(obj: Any) -> Layout:
+    """A layout of integers, or the compact one of a shape."""
+    layout = as_layout(obj) if is_layout(obj) else Layout(obj)
     integer_modes(layout)
+    return layout
+
+
+def as_numbering(obj: Any, what: str) -> Layout:
+    """`layout_or_shape`, for one that takes each value below its size once."""
+    layout = layout_or_shape(obj)
     if not layout or size(right_inverse(layout)) != size(layout):
         raise LayoutError(f"{what} must take each value below its size once, and {layout} does not")
     return layout

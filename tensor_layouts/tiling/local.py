@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensor_layouts.algebra.divide import zipped_divide
-from tensor_layouts.algebra.queries import as_layout, integer_modes, rank, size
+from tensor_layouts.algebra.queries import rank, size
+from tensor_layouts.atoms import layout_or_shape
 from tensor_layouts.core.layout import top_modes
+from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.scalars import as_int
-from tensor_layouts.core.tuples import Tree
+from tensor_layouts.core.tuples import Tree, has_none
 from tensor_layouts.errors import LayoutError, describe, operation
 from tensor_layouts.tensor import Tensor
 from tensor_layouts.tiling.slicing import check_inside, coordinate_of, divided, part, whole
@@ -30,6 +32,8 @@ def local_tile(tensor: Any, tiler: Any, coord: Tree, *, proj: Tree = None) -> Te
     """
     if proj is not None:
         tiler, coord = _project(proj, tiler), _project(proj, coord)
+    if has_none(tiler):
+        raise LayoutError("the tiler needs an extent or a layout for each of its modes, not None")
     tiles = divided(tensor, lambda layout: zipped_divide(layout, tiler))
     tile, rest = tiles.shape
     if isinstance(coord, tuple | list):
@@ -43,14 +47,17 @@ def local_tile(tensor: Any, tiler: Any, coord: Tree, *, proj: Tree = None) -> Te
 def local_partition(tensor: Any, threads: Any, index: int, *, proj: Tree = None) -> Tensor:
     """One element of each tile that has the shape of ``threads``: those of thread ``index``.
 
-    ``threads`` maps a place in the tile to its thread. ``proj`` is as in `local_tile`.
+    ``threads``, a layout or a shape, maps a place in the tile to its thread. ``proj`` is as in
+    `local_tile`.
 
     >>> from tensor_layouts import Layout
     >>> local_partition(Layout((16, 64)), Layout((2, 16), (16, 1)), 19)
     Tensor((8, 4) : (2, 256), offset=49)
     """
-    layout = as_layout(threads)
-    integer_modes(layout)
+    layout = layout_or_shape(threads)
+    check_enumerable(size(layout))
+    if len(set(map(layout, range(size(layout))))) != size(layout):
+        raise LayoutError(f"{layout} puts one thread in several places")
     tiler: Tree = tuple(size(mode) for mode in top_modes(layout))
     place: Tree = coordinate_of(layout, index)
     if proj is not None:

@@ -172,7 +172,7 @@ class ThrMMA:
     @operation
     def partition_fragment_C(self, tensor: Any) -> Layout:
         """Registers for `partition_C`, in column-major order."""
-        return Layout(self._partition("C", as_layout_expr(tensor)).shape)
+        return Layout(self._partition("C", _memory_order(tensor)).shape)
 
     def _partition(self, operand: str, tensor: Any) -> Tensor:
         lane, *copy = coordinate_of(self.mma.thr_layout_vmnk, self.thread)
@@ -184,7 +184,7 @@ class ThrMMA:
         threads = operand_of(self.mma.atom, operand)[0][0]
         if size(threads) > 1 and cosize(threads) == 1:
             raise LayoutError(f"{self.mma.atom} reads {operand} from memory, not from registers")
-        every = innermost(self.mma.thrfrg(operand, tensor))
+        every = innermost(self.mma.thrfrg(operand, _memory_order(tensor)))
         own, _ = slice_and_offset((0, (None, whole(every.shape[1][1]))), every)
         # The values of one instruction come first; what is broadcast needs only one register.
         first = len(leaves(own.shape[0]))
@@ -202,6 +202,12 @@ class ThrMMA:
 def make_tiled_mma(atom: MMAAtom, atom_layout: Any = 1, permutation: Tree = ()) -> TiledMMA:
     """CuTe's name for making a `TiledMMA`."""
     return TiledMMA(atom, atom_layout, permutation)
+
+
+def _memory_order(tensor: Any) -> Layout:
+    """A tensor's layout without its swizzle; column-major if its strides have no order."""
+    plain = innermost(as_layout_expr(tensor))
+    return Layout(plain.shape) if plain._kind else plain
 
 
 def _permutation(entry: Any, covered: int, axis: str) -> int | Layout:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from tensor_layouts.algebra.compose import compose
 from tensor_layouts.algebra.inverse import left_inverse
 from tensor_layouts.algebra.queries import as_layout_expr, rank, size
 from tensor_layouts.core.composed import LayoutExpr, on_domain, slice_layout
 from tensor_layouts.core.coordinates import idx2crd
 from tensor_layouts.core.layout import Layout, top_modes
 from tensor_layouts.core.scalars import as_int
+from tensor_layouts.core.strides import XOR
 from tensor_layouts.core.tuples import Tree
 from tensor_layouts.errors import LayoutError, describe
 from tensor_layouts.tensor import Tensor
@@ -20,7 +22,12 @@ __all__ = ["as_index", "check_inside", "check_rank", "coordinate_of", "divided",
 
 def divided(subject: Any, divide: Callable[[Layout], Layout]) -> LayoutExpr:
     """The layout of a tensor or layout, with its coordinates rearranged."""
-    layout: LayoutExpr = on_domain(as_layout_expr(subject), divide)
+
+    def rearranged(plain: Layout) -> Any:
+        # Modes with XOR strides cannot be taken apart and joined again, but their indices can.
+        return compose(plain, divide(Layout(plain.shape))) if plain._kind & XOR else divide(plain)
+
+    layout: LayoutExpr = on_domain(as_layout_expr(subject), rearranged)
     return layout
 
 
@@ -61,7 +68,7 @@ def check_inside(coordinate: Tree, shape: Tree) -> None:
 
 
 def coordinate_of(threads: Layout, thread: Any) -> tuple[int, ...]:
-    """Where a thread is in each top-level mode of a thread layout; 0 along a stride of 0."""
+    """Where a thread is in each top-level mode of a thread layout."""
     number = as_int(thread, "a thread")
     index = left_inverse(threads)(number) if number >= 0 else -1
     if not 0 <= index < size(threads) or threads(index) != number:
