@@ -71,7 +71,7 @@ def _text(scene: Scene) -> PathCollection:
     for x, y, text, size, color, bold in scene.labels:
         left = x - cell_len(text) * ADVANCE * size / 2
         for character in text:
-            if character != " ":
+            if not character.isspace():
                 glyph = _glyph(character, bold)
                 paths.append(
                     Path(np.asarray(glyph.vertices) * (size, -size) + (left, y), glyph.codes)

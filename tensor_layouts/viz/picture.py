@@ -18,6 +18,7 @@ __all__ = [
     "Grid",
     "Group",
     "Level",
+    "Listing",
     "Picture",
     "caption",
     "check_readable",
@@ -95,13 +96,22 @@ class Group:
     panel_size: tuple[float, float] | None = None
 
 
-Picture: TypeAlias = Grid | Group
+@dataclass(frozen=True)
+class Listing:
+    """Lines of text, kept as they are."""
+
+    lines: Sequence[str]
+    title: str = ""
+    notes: Sequence[str] = ()
+
+
+Picture: TypeAlias = Grid | Group | Listing
 
 
 def grids_of(picture: Picture | None) -> Iterator[Grid]:
     if isinstance(picture, Grid):
         yield picture
-    elif picture is not None:
+    elif isinstance(picture, Group):
         for row in picture.panels:
             for panel in row:
                 yield from grids_of(panel)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from tensor_layouts.viz.palette import INK, MUTED, RULE, ink_on
-from tensor_layouts.viz.picture import Grid, Group, Picture
+from tensor_layouts.viz.picture import Grid, Group, Listing, Picture
 
 __all__ = ["ADVANCE", "PIXELS_PER_INCH", "Box", "Label", "Scene", "inches", "lay_out"]
 
@@ -113,6 +113,8 @@ def lay_out(picture: Picture, size: tuple[float, float] | None = None) -> Scene:
 def _block(picture: Picture, cell: tuple[int, int] | None) -> Scene:
     if isinstance(picture, Grid):
         body = _grid(picture, cell or _cell_size(picture))
+    elif isinstance(picture, Listing):
+        body = _listing(picture.lines)
     else:
         body = _table(picture)
     return _captioned(body, picture)
@@ -175,6 +177,16 @@ def _grid(grid: Grid, cell_size: tuple[int, int]) -> Scene:
             scene.write(x + span * width / 2, y - _BAND / 2, text, _AXIS_FONT, color)
             if span > 1:
                 scene.boxes.append(Box(x + 4, y - 2, span * width - 8, 1, color))
+    return scene
+
+
+def _listing(lines: Sequence[str]) -> Scene:
+    step, length = _NOTE_FONT + 4, max(map(len, lines))
+    scene = Scene(_text_width(lines, _NOTE_FONT), len(lines) * step)
+    for n, line in enumerate(lines):
+        # Centred lines of one length start together, and SVG keeps spaces that do not break.
+        padded = line.ljust(length).replace(" ", "\N{NO-BREAK SPACE}")
+        scene.write(scene.width / 2, (n + 0.5) * step, padded, _NOTE_FONT, INK)
     return scene
 
 

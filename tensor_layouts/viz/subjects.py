@@ -17,6 +17,7 @@ from tensor_layouts.viz.offsets import layout_picture
 from tensor_layouts.viz.owners import tv_table
 from tensor_layouts.viz.panels import copy_atom_picture, copy_picture, mma_picture
 from tensor_layouts.viz.picture import Picture, caption, grids_of
+from tensor_layouts.viz.plans import Plan, plan_picture
 from tensor_layouts.viz.scene import lay_out
 from tensor_layouts.viz.svg import render_svg
 from tensor_layouts.viz.terminal import TerminalPicture
@@ -52,6 +53,8 @@ def picture_of(subject: Any) -> Picture:
         rows, *others = subject.tile_shape
         shape = (rows, math.prod(others)) if others else None
         return copy_picture(source, target, shape, caption(subject), colorize=True)
+    if isinstance(subject, Plan):
+        return plan_picture(subject)
     return layout_picture(subject, colorize=True)
 
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from tensor_layouts.viz.offsets import layout_picture
 from tensor_layouts.viz.palette import ink_on
-from tensor_layouts.viz.picture import Axis, Cell, Grid, Picture
+from tensor_layouts.viz.picture import Axis, Cell, Grid, Listing, Picture
 
 __all__ = ["TerminalPicture", "terminal_grid"]
 
@@ -52,6 +52,8 @@ def _lines(picture: Picture, room: int) -> Iterator[Text]:
         yield Text(picture.title, "bold")
     if isinstance(picture, Grid):
         yield from _grid(picture, room)
+    elif isinstance(picture, Listing):
+        yield from map(Text, picture.lines)
     else:
         panels = [panel for row in picture.panels for panel in row if panel is not None]
         for number, panel in enumerate(panels):
