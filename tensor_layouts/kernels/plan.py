@@ -52,6 +52,11 @@ class Plan(Drawable):
         """The tile's layout in shared memory, or None if it passes through none."""
         return self._parts[0].shared if self._parts else None
 
+    @property
+    def _shared_element_bytes(self) -> int:
+        """With ``shared``, all that `viz.plans` reads."""
+        return self._parts[0].problem.src.itemsize if self._parts else 0
+
     @functools.cached_property
     def wavefronts(self) -> tuple[int, int]:
         """The shared-memory wavefronts of the first block, and the ideal number."""

@@ -274,10 +274,11 @@ def _look_up(labels: Any, value: Any) -> Any:
 def _format(value: Any, digits: int | None = None) -> str:
     if isinstance(value, tuple):
         return label(format_tree(value).replace(" ", ""))
-    # Narrow floats, and the scalars of array libraries, become Python numbers through item().
-    number = value.item() if digits and hasattr(value, "item") else value
-    if digits and isinstance(number, float | complex):
-        return label(f"{number:.{digits}g}")
+    # A NumPy scalar prints in its fewest digits; those of other libraries print their type too.
+    if hasattr(value, "item") and (digits or not isinstance(value, np.generic)):
+        value = value.item()
+    if digits and isinstance(value, float | complex):
+        return label(f"{value:.{digits}g}")
     return label(value)
 
 
