@@ -44,10 +44,11 @@ def _corner(tile: LayoutExpr, element_bytes: int) -> Grid:
     rows, columns = min(extents[down], _ROWS), min(ceil_div(extents[across], step), _COLUMNS)
     steps = prefix_product(extents)
     corner = ComposedLayout(tile, Layout((rows, columns), (steps[down], steps[across] * step)))
-    title = f"Shared memory: axis {down} down, axis {across} across"
+    title = "Shared memory" + (f": axis {down} down, axis {across} across" if rows > 1 else "")
     grid = layout_picture(corner, title=title, element_bytes=element_bytes)
     assert isinstance(grid, Grid)
-    notes = [f"The first {rows} of {extents[down]} rows."] if rows < extents[down] else []
+    is_whole = rows == extents[down] and columns * step >= extents[across]
+    notes = [] if is_whole else [f"A corner of {extents[down]} x {extents[across]} elements."]
     if step > 1:
         notes.append(f"Each cell is the first of {step} elements.")
     return replace(grid, columns=numbered(columns, step), notes=[*notes, *grid.notes])

@@ -27,8 +27,9 @@ def test_a_staged_plan_shows_its_text_and_its_tiles_banks(m, n, dtype, size):
             assert cell.text == f"{offset} b{offset * size // 4 % 32}"
 
 
-def test_a_direct_plan_is_its_text():
-    plan = copy_kernel(Layout(4096), Layout(4096), dtype="float32").plan
+def test_a_plan_with_no_shared_tile_is_its_text():
+    plan = copy_kernel(Layout(0), Layout(0), dtype="float32").plan
+    assert plan.shared is None
     assert text_of(Page(plan._repr_svg_())) == str(plan).splitlines()
     console = Console(file=io.StringIO(), width=200)
     console.print(plan)
