@@ -57,6 +57,12 @@ class Arrangement:
         return pitches
 
     @property
+    def leaf_pitches(self) -> list[int]:
+        """The pitches between one leaf and the next, where padding splits none."""
+        steps = zip(self.pieces, self.pieces[1:], self.pitches[1:], strict=False)
+        return [pitch for below, above, pitch in steps if below.leaf != above.leaf]
+
+    @property
     def row_length(self) -> int:
         """The elements of the fastest mode that lie side by side, in order."""
         length = 1

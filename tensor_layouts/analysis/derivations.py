@@ -98,7 +98,7 @@ def _compose(result: Any, outer: Any, inner: Any) -> Iterator[str]:
     if not isinstance(inner, Swizzle):
         inner = as_layout_expr(inner) if hasattr(inner, "stride") else as_tiler_layout(inner, 1)
     yield from ("C(i) = A(B(i))", f"A = {outer}", f"B = {inner}")
-    for i in _first_indices(result):
+    for i in _first_indices(result) if outer else ():
         yield f"i={i}: B({i})={inner(i)}, A({inner(i)})={result(i)}"
 
 

@@ -36,6 +36,8 @@ Kind = Literal["none", "tma", "swizzle", "xor", "padding"]
 
 _TMA_UNIT_BYTES = 16
 _LARGEST_ADDRESS_BITS = 40
+_MOST_GROWTH = 1.0
+"""Padding may add at most this share of the tile's memory."""
 
 
 @dataclass(frozen=True)
@@ -229,18 +231,21 @@ def _xor_maps(
 def _paddings(arrangement: Arrangement, placed: Sequence[Placed]) -> Iterator[_Candidate]:
     """Pad after one more mode each time, wherever that helps most for the least memory."""
     width = max(each.issued.width for each in placed)
-    pads = np.arange(width, ROW_BYTES // placed[0].issued.element_bytes + 1, width)
-    pitches = [pitch for pitch in arrangement.pitches[1:-1] if pitch % width == 0]
+    longest = ROW_BYTES // placed[0].issued.element_bytes
+    pitches = [pitch for pitch in arrangement.leaf_pitches if pitch % width == 0]
     chosen: dict[int, int] = {}
-    while len(chosen) < len(pitches):
-        excess, _, pitch, pad = min(
-            (excess, pad / pitch, pitch, pad)
-            for pitch in pitches
-            if pitch not in chosen
-            for excess, pad in zip(
-                padding_excess(placed, chosen, pitch, pads).tolist(), pads.tolist(), strict=True
-            )
-        )
+    while True:
+        spare = _MOST_GROWTH - sum(pad / pitch for pitch, pad in chosen.items())
+        options = []
+        for pitch in pitches:
+            pads = np.arange(width, min(longest, int(spare * pitch)) + 1, width)
+            if pitch not in chosen and len(pads):
+                scores = padding_excess(placed, chosen, pitch, pads)
+                pad = int(pads[scores.argmin()])
+                options.append((int(scores.min()), pad / pitch, pitch, pad))
+        if not options:
+            return
+        excess, _, pitch, pad = min(options)
         chosen[pitch] = pad
         yield _Candidate(excess, "padding", arrangement.layout(chosen))
 
