@@ -9,12 +9,27 @@ from typing import Annotated
 import typer
 
 import tensor_layouts
+from tensor_layouts.cli.demo import demo
+from tensor_layouts.cli.evaluate import evaluate
+from tensor_layouts.cli.kernel import kernel
+from tensor_layouts.cli.show import show
+from tensor_layouts.cli.swizzle import swizzle
 
 __all__ = ["main"]
 
 PROGRAM = "tensor-layouts"
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command(short_help="Plan a transpose, write it, run it and check it.")(demo)
+app.command(short_help="Print a layout's properties and grid, or translate it.")(show)
+app.command("eval", short_help="Evaluate an expression of the layout algebra.")(evaluate)
+app.command(short_help="Free a tile's accesses of bank conflicts.")(swizzle)
+app.command(short_help="Generate a CUDA kernel that copies one layout to another.")(kernel)
 
 
 @app.callback(invoke_without_command=True)
@@ -22,7 +37,14 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Look at CuTe and Triton layouts, compute with them, and turn them into CUDA kernels."""
+    """Look at CuTe and Triton layouts, compute with them, and turn them into CUDA kernels.
+
+    \b
+    Examples:
+      tensor-layouts demo
+      tensor-layouts show "(4,8):(8,1)"
+      tensor-layouts kernel --help
+    """
     if version or context.invoked_subcommand is None:
         print(f"{PROGRAM} {tensor_layouts.__version__}" if version else context.get_help())
         raise typer.Exit
@@ -33,8 +55,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status = app(arguments, prog_name=PROGRAM, standalone_mode=False)
     except Exception as error:
-        # typer's usage errors have these two; their class differs between its versions.
-        message = getattr(error, "format_message", error.__str__)() or type(error).__name__
-        print(f"{PROGRAM}: error: {' '.join(message.split())}", file=sys.stderr)
+        print(f"{PROGRAM}: error: {' '.join(_message(error).split())}", file=sys.stderr)
         return int(getattr(error, "exit_code", 1))
     return status if isinstance(status, int) else 0
+
+
+def _message(error: Exception) -> str:
+    # typer's usage errors go by this method, since their class differs between its versions.
+    if hasattr(error, "format_message"):
+        return str(error.format_message())
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    explains_itself = isinstance(error, ValueError | TypeError | RuntimeError | ImportError)
+    return str(error) if explains_itself else f"{type(error).__name__}: {error}"

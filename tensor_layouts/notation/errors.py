@@ -18,6 +18,7 @@ class ParseError(LayoutError):
 
     line = 1
     column = 1
+    _problem = ""
 
 
 def error_at(text: str, index: int, problem: str) -> ParseError:
@@ -29,7 +30,7 @@ def error_at(text: str, index: int, problem: str) -> ParseError:
         f"line {line}, column {column}" if "\n" in text.strip() or line > 1 else f"column {column}"
     )
     error = ParseError(f"{where}: {problem}")
-    error.line, error.column = line, column
+    error.line, error.column, error._problem = line, column, problem
     head = head[-_CONTEXT:]
     excerpt = "".join(c if c.isprintable() else " " for c in head + after[:_CONTEXT])
     error.add_note(f"  {excerpt}\n  {' ' * len(head)}^")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,13 +22,12 @@ from tensor_layouts.errors import LayoutError, describe, operation
 
 __all__ = ["to_cpp", "to_cute", "to_dsl", "to_triton", "to_triton_shared"]
 
-_CPP_KEYWORDS = frozenset(
-    "alignas alignof and asm auto bool break case catch char class const constexpr continue "
-    "decltype default delete do double else enum explicit export extern false float for friend "
-    "goto if inline int long mutable namespace new noexcept not nullptr operator or private "
-    "protected public register return short signed sizeof static struct switch template this "
-    "throw true try typedef typeid typename union unsigned using virtual void volatile while "
-    "xor".split()
+_RESERVED_IN_CPP = re.compile(
+    "alignas|alignof|and|asm|auto|bool|break|case|catch|char|class|const|constexpr|continue|"
+    "decltype|default|delete|do|double|else|enum|explicit|export|extern|false|float|for|friend|"
+    "goto|if|inline|int|long|mutable|namespace|new|noexcept|not|nullptr|operator|or|private|"
+    "protected|public|register|return|short|signed|sizeof|static|struct|switch|template|this|"
+    "throw|true|try|typedef|typeid|typename|union|unsigned|using|virtual|void|volatile|while|xor"
 )
 
 
@@ -158,7 +158,7 @@ def _columns(layout: LayoutExpr) -> list[int]:
     columns = linear.columns(layout)
     if columns is None:
         raise LayoutError(
-            "Triton's layouts are linear over F2: extents are powers of two, and strides never carry"
+            "Triton's layouts are linear over F2: extents are powers of two, and no sum carries"
         )
     return columns
 
@@ -231,7 +231,9 @@ def _source(value: Any, language: str) -> str:
         return str(value)
     if value.is_Symbol:
         reserved = (
-            value.name in _CPP_KEYWORDS if language == "C++" else keyword.iskeyword(value.name)
+            _RESERVED_IN_CPP.fullmatch(value.name)
+            if language == "C++"
+            else keyword.iskeyword(value.name)
         )
         if reserved or not value.name.isidentifier() or value.name == "cute":
             raise LayoutError(f"the symbol {value.name!r} cannot be a variable in {language}")

@@ -18,7 +18,7 @@ from tensor_layouts.notation import arithmetic
 from tensor_layouts.notation.errors import ParseError, error_at
 from tensor_layouts.notation.grammar import Node, statements
 from tensor_layouts.notation.pointers import Offset, Pointer, chain, element_bits, printed_pointer
-from tensor_layouts.notation.triton import Encoding, to_layout
+from tensor_layouts.notation.triton import Encoding, Placed, place
 from tensor_layouts.notation.vocabulary import CONSTANTS, CONSTRUCTORS, OPERATIONS
 
 __all__ = ["Reader", "Step"]
@@ -37,24 +37,24 @@ _MOST_SYMBOLIC = 1024
 
 
 class Reader:
-    """Reads one text. Each ``?`` in it becomes a new symbol, ``unknown`` and a number."""
+    """Reads one text. Each ``?`` in it becomes a new symbol, listed in ``unknowns``."""
 
-    def __init__(
-        self, text: str, *, shape: Sequence[int] | None = None, unknown: str = "n"
-    ) -> None:
+    def __init__(self, text: str, *, shape: Sequence[int] | None = None) -> None:
         if not isinstance(text, str):
             raise TypeError(f"expected text, not {type(text).__name__} {describe(text)}")
+        if not isinstance(shape, tuple | list | None):
+            raise TypeError(f"shape must be a tuple of integers, not {describe(shape)}")
         self.steps: list[Step] = []
-        self.shape = shape
-        """The shape that was given, or else that of the last Triton tensor read."""
+        self.placed: dict[Any, Placed] = {}
+        """For each layout that came from Triton, what else its encoding said."""
         self._text, self._given_shape = text, shape
         self._defined: dict[str, Node] = {}
         self._values: dict[str, Any] = {}
         self._pending: set[str] = set()
         self._symbolic = 0
         taken = set(re.findall(r"\w+", text))
-        names = (f"{unknown}{number}" for number in itertools.count())
-        self._unknowns = (name for name in names if name not in taken)
+        self._unused = (name for n in itertools.count() if (name := f"n{n}") not in taken)
+        self.unknowns: list[str] = []
 
     def values(self) -> list[Any]:
         """The value of each expression; failing that, of each definition that no other uses."""
@@ -107,9 +107,12 @@ class Reader:
 
     def _value(self, node: Node) -> Any:
         value = self._raw(node)
-        if isinstance(value, Encoding):
-            return self._apply(node, to_layout, value, self._given_shape)
-        return value
+        return self._place(node, value, self._given_shape) if isinstance(value, Encoding) else value
+
+    def _place(self, node: Node, encoding: Encoding, shape: Sequence[int] | None) -> Any:
+        placed = self._apply(node, place, encoding, shape)
+        self.placed[placed.layout] = placed
+        return placed.layout
 
     def _raw(self, node: Node) -> Any:
         """A value, or a Triton encoding that has not met its shape yet."""
@@ -119,7 +122,7 @@ class Reader:
             case "unknown":
                 multiple = re.search(r"= *(\d+)", node.text)
                 factor = self._apply(node, arithmetic.literal, multiple[1]) if multiple else 1
-                return max(factor, 1) * self._apply(node, arithmetic.symbol, next(self._unknowns))
+                return max(factor, 1) * self._unknown(node)
             case "pointer":
                 return printed_pointer(node.text)
             case "sign":
@@ -140,6 +143,10 @@ class Reader:
                 return Offset(self._value(*node.children))
         found = f"{node.text} =" if node.kind == "keyword" else self._text[node.at]
         raise self._error(node, f"expected a value, found {found!r}")
+
+    def _unknown(self, node: Node) -> Any:
+        self.unknowns.append(next(self._unused))
+        return self._apply(node, arithmetic.symbol, self.unknowns[-1])
 
     def _run(self, node: Node) -> Any:
         operators = node.children[1::2]
@@ -254,8 +261,7 @@ class Reader:
                 raise self._error(items[0], f"this is not the given shape {self._given_shape}")
             if any(item.kind == "dimensions" for item in items[2:]):
                 raise self._error(node, "expected a whole allocation, found a view of one")
-            self.shape = shape
-            return self._apply(items[1], to_layout, encoding, shape)
+            return self._place(items[1], encoding, shape)
         if not items or items[0].kind == "dimensions":
             raise self._error(node, "expected a tensor with a layout")
         return self._apply(node, chain, [self._pointer(items[:-1]), self._value(items[-1])])

@@ -6,7 +6,7 @@ by XOR. An encoding of registers becomes ``(thread, value) -> column-major index
 atom; one of shared memory is inverted, and becomes ``coordinate -> offset``.
 
 >>> fields = {"vec": 8, "perPhase": 1, "maxPhase": 8, "order": (1, 0)}
->>> print(to_layout(Encoding("swizzled_shared", fields), (8, 64)))
+>>> print(place(Encoding("swizzled_shared", fields), (8, 64)).layout)
 (Swizzle(3, 3, 3)) o ((8, 64) : (64, 1))
 """
 
@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensor_layouts.algebra import linear
 from tensor_layouts.algebra.structure import prepend
@@ -25,7 +25,7 @@ from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import as_int, is_power_of_two, log2
 from tensor_layouts.errors import LayoutError, describe
 
-__all__ = ["Encoding", "checked_shape", "to_layout"]
+__all__ = ["Encoding", "Placed", "checked_shape", "place"]
 
 MAX_RANK = 8
 MAX_BITS = 64
@@ -36,6 +36,15 @@ _CLUSTER_FIELDS = ("CTAsPerCGA", "CTASplitNum", "CTAOrder", "CGALayout")
 _LONGEST_TMA_BOX = 256
 
 Shape = tuple[int, ...]
+
+
+class Placed(NamedTuple):
+    """An encoding that has met its shape. ``lanes`` is None in shared memory."""
+
+    layout: LayoutExpr
+    shape: Shape
+    lanes: int | None = None
+    blocks: int = 1
 
 
 @dataclass(frozen=True)
@@ -150,16 +159,16 @@ def checked_shape(shape: Any) -> Shape:
     return sizes
 
 
-def to_layout(encoding: Encoding, shape: Sequence[int] | None) -> LayoutExpr:
+def place(encoding: Encoding, shape: Sequence[int] | None) -> Placed:
     """The layout of a tensor of ``shape`` with this encoding."""
     if shape is None:
         shape = _shape_of_bases(encoding)
-    if encoding.kind in _SHARED and isinstance(shape, tuple | list):
-        rank = _shared_rank(encoding, len(shape))
-        if len(shape) == rank + 1:
-            # A pipeline's buffers lie one after another.
-            buffer = to_layout(encoding, shape[1:])
-            return prepend(buffer, Layout(shape[0], math.prod(shape[1:])))  # type: ignore[no-any-return]
+    is_shared = encoding.kind in _SHARED
+    if is_shared and len(shape) == _shared_rank(encoding, len(shape)) + 1:
+        # A pipeline's buffers lie one after another.
+        buffer = place(encoding, checked_shape(shape[1:]))
+        stages = Layout(shape[0], math.prod(buffer.shape))
+        return Placed(prepend(buffer.layout, stages), tuple(shape))
     sizes = checked_shape(shape)
     bases = _bases(encoding, sizes)
     index = Layout(sizes)
@@ -169,14 +178,15 @@ def to_layout(encoding: Encoding, shape: Sequence[int] | None) -> LayoutExpr:
         raise LayoutError(f"{encoding} has more than the limit of {MAX_BITS} bases")
     if bitmatrix.rank(every) != log2(math.prod(sizes)):
         raise LayoutError(f"the bases of {encoding} do not reach every element of {sizes}")
-    if encoding.kind not in _SHARED:
+    if not is_shared:
         threads = [column for name in _THREAD for column in columns[name]]
         values = columns["register"]
-        return linear.from_columns(threads + values, (1 << len(threads), 1 << len(values)))
+        layout = linear.from_columns(threads + values, (1 << len(threads), 1 << len(values)))
+        return Placed(layout, sizes, 1 << len(columns["lane"]), 1 << len(columns["block"]))
     offsets = bitmatrix.inverse(columns["offset"])
     if offsets is None or columns["block"]:
         raise LayoutError(f"{encoding} does not give each element one offset in one block")
-    return linear.from_columns(offsets, sizes)
+    return Placed(linear.from_columns(offsets, sizes), sizes)
 
 
 def _shape_of_bases(encoding: Encoding) -> Shape:

@@ -1,0 +1,110 @@
+"""Layouts from arguments, a file or standard input, and the options that commands share."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tensor_layouts.notation.errors import MAX_LENGTH, ParseError
+
+if TYPE_CHECKING:
+    from tensor_layouts.notation.reader import Reader
+
+__all__ = ["File", "Json", "Picture", "Shape", "read_shape", "reading"]
+
+File = Annotated[
+    Path | None,
+    typer.Option("--file", "-f", metavar="PATH", help="Read this file first; - is standard input."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print each result as a line of JSON.")]
+Picture = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="PATH", help="Write a picture: .svg, .png, .pdf, .jpg."),
+]
+Shape = Annotated[
+    str | None,
+    typer.Option("--shape", metavar="16x64", help="The tensor's shape, for Triton's encodings."),
+]
+
+_STDIN = "-"
+_SEPARATOR = "\n;\n"
+
+
+def read_shape(text: str | None) -> tuple[int, ...] | None:
+    """From ``16x64``, ``16,64`` or ``(16, 64)``."""
+    if text is None:
+        return None
+    sizes = [size.strip() for size in re.split("[x,]", text.strip().strip("()[],"))]
+    if not all(re.fullmatch("[1-9][0-9]{0,18}", size) for size in sizes):
+        raise typer.BadParameter(
+            f"expected sizes such as 16x64, not {text!r}", param_hint="--shape"
+        )
+    return tuple(map(int, sizes))
+
+
+@contextmanager
+def reading(
+    arguments: Sequence[str] | None, file: Path | None, shape: str | None
+) -> Iterator[Reader]:
+    """A reader of all the input as one text, whose errors name the argument or file at fault."""
+    from tensor_layouts.notation.grammar import statements
+    from tensor_layouts.notation.reader import Reader
+
+    sizes, sources = read_shape(shape), _sources(arguments or (), file)
+    # On its own first, so that an unclosed bracket is not blamed on the next argument.
+    for source in sources:
+        with _located([source]):
+            statements(source[1])
+    with _located(sources):
+        yield Reader(_SEPARATOR.join(text for _, text in sources), shape=sizes)
+
+
+def _sources(arguments: Sequence[str], file: Path | None) -> list[tuple[str, str]]:
+    if not arguments and file is None:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise typer.BadParameter("give layouts as arguments, with --file or on standard input")
+        arguments = [_STDIN]
+    sources = [] if file is None else [_read(file)]
+    for number, text in enumerate(arguments, 1):
+        sources.append(_read(Path(text)) if text == _STDIN else (f"argument {number}", text))
+    return sources
+
+
+def _read(path: Path) -> tuple[str, str]:
+    is_stdin = str(path) == _STDIN
+    name = "standard input" if is_stdin else str(path)
+    # A character takes at most four bytes, so this is enough to tell that a text is too long.
+    most = 4 * MAX_LENGTH + 4
+    if is_stdin:
+        contents = sys.stdin.buffer.read(most)
+    else:
+        with path.open("rb") as stream:
+            contents = stream.read(most)
+    try:
+        return name, io.TextIOWrapper(io.BytesIO(contents), "utf-8-sig").read(MAX_LENGTH + 1)
+    except UnicodeDecodeError:
+        raise ValueError(f"{name} is not UTF-8 text") from None
+
+
+@contextmanager
+def _located(sources: Sequence[tuple[str, str]]) -> Iterator[None]:
+    try:
+        yield
+    except ParseError as error:
+        if not error._problem:
+            raise
+        line = error.line
+        for name, text in sources:
+            lines = text.count("\n") + 1
+            if line <= lines:
+                where = f"{name}, line {line}" if lines > 1 else name
+                raise ParseError(f"{where}, column {error.column}: {error._problem}") from None
+            line -= lines + 1
+        raise
