@@ -12,13 +12,13 @@ from typing import Any
 from oracle.model import Basis, Composed, Layout, Opaque, Plain, Shape, Swizzle, leaves
 
 __all__ = [
-    "ENUMERATION_LIMIT",
     "NoLaw",
     "NoValue",
     "Point",
     "all_sums",
     "as_point",
     "at",
+    "check_enumerable",
     "core",
     "flat_modes",
     "is_inverse_form",
@@ -30,7 +30,7 @@ __all__ = [
     "values",
 ]
 
-ENUMERATION_LIMIT = 1 << 20
+_ENUMERATION_LIMIT = 1 << 20
 
 
 class NoLaw(Exception):
@@ -139,6 +139,8 @@ def at(function: Layout | Swizzle, index: Any) -> Any:
     Past the size the last mode runs on, and a negative index divides toward zero.
     """
     if isinstance(function, Swizzle):
+        if not isinstance(index, int):
+            raise NoLaw("a swizzle takes no coordinate")
         field = ((1 << function.bits) - 1) << function.base
         if function.shift >= 0:
             return index ^ ((index >> function.shift) & field)
@@ -162,10 +164,14 @@ def at(function: Layout | Swizzle, index: Any) -> Any:
     return total
 
 
+def check_enumerable(count: int) -> None:
+    if count > _ENUMERATION_LIMIT:
+        raise NoLaw("too large to enumerate")
+
+
 def values(layout: Layout) -> list[Any]:
     """`layout` at every index, in order."""
-    if size(layout) > ENUMERATION_LIMIT:
-        raise NoLaw("too large to enumerate")
+    check_enumerable(size(layout))
     if isinstance(layout, Opaque) or is_inverse_form(layout):
         return [at(layout, index) for index in range(size(layout))]
     steps = ([_times(k, stride) for k in range(n)] for n, stride in flat_modes(core(layout)))
@@ -176,8 +182,7 @@ def all_sums(choices: Iterable[list[Any]]) -> list[Any]:
     """The values of a layout whose modes have the values `choices`."""
     totals: list[Any] = [0]
     for choice in choices:
-        if len(totals) * len(choice) > ENUMERATION_LIMIT:
-            raise NoLaw("too large to enumerate")
+        check_enumerable(len(totals) * len(choice))
         totals = [total + term for term in choice for total in totals]
     return totals
 

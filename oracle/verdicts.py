@@ -115,10 +115,10 @@ def _check_kind(answer: Answer, kind: str, *, coordinates: bool = False) -> None
             _check_kind(sublayout, "layout", coordinates=coordinates)
             _check_kind(offset, "offset", coordinates=coordinates)
         case "layout", Composed(outer, _, inner):
-            parts = [part for part in (outer, inner) if not isinstance(part, Swizzle)]
-            require(bool(parts), "wrong kind of result")
-            for part in parts:
-                _check_kind(part, "layout")
+            if not isinstance(inner, Swizzle):
+                _check_kind(inner, "layout")
+            if not isinstance(outer, Swizzle) or isinstance(inner, Swizzle):
+                _check_kind(outer, "layout", coordinates=coordinates)
         case "layout", Plain(shape) | Opaque(shape):
             require(min(leaves(shape), default=1) > 0, "an extent below 1")
         case "integer" | "offset", int():

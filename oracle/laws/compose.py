@@ -26,7 +26,7 @@ def compose(result: Layout, a: Layout | Swizzle, b: Value) -> None:
     """`result(i) == a(b(i))`; mode by mode if `b` is a tuple."""
     if isinstance(b, Swizzle) or b is None:
         assert not isinstance(a, Swizzle)
-        require_values(result, [at(a, at(b, i) if b else i) for i in range(size(a))])
+        require_values(result, [at(a, at(b, i) if b else i) for i in tiler_values(size(a))])
     elif isinstance(b, tuple):
         pairs = by_mode(core(a), b)
         # CuTe drops the modes that the tiler does not reach. Keeping them is lawful too.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from oracle.laws.checks import require
 from oracle.model import Composed, Layout, Swizzle, Value, leaves
-from oracle.semantics import ENUMERATION_LIMIT, NoLaw, all_sums, is_inverse_form, values
+from oracle.semantics import all_sums, check_enumerable, is_inverse_form, values
 
 __all__ = ["Packing", "are_disjoint_copies", "complement", "is_increasing", "pack"]
 
@@ -24,20 +24,19 @@ class Packing:
 
     def covering(self, count: int) -> list[int]:
         """The starts of the fewest whole periods that hold `count` offsets."""
+        check_enumerable(count)
         return all_sums([self.starts, list(range(0, count, self.period))])
 
 
 def pack(offsets: list[int]) -> Packing | None:
     """Put a copy of `offsets` in the lowest gap until none is left. None if copies collide.
 
-    >>> pack([0, 2])
-    Packing(starts=[0, 1], period=4)
+    Copies of [0, 2] start at 0 and 1, and fill a period of 4. Those of [0, 1, 3] collide.
     """
     pattern = set(offsets)
     if min(pattern) != 0:
         return None
-    if max(pattern) > ENUMERATION_LIMIT:
-        raise NoLaw("too large to enumerate")
+    check_enumerable(max(pattern))
     filled: set[int] = set()
     starts: list[int] = []
     for position in itertools.count():

@@ -46,8 +46,9 @@ def nullspace(result: Layout, layout: Layout) -> None:
 def max_common_layout(result: Layout, a: Layout, b: Layout) -> None:
     """Indices at which both layouts count up from their first value. It need not be the longest."""
     indices = values(result)
-    for graph in (_graph(a), _graph(b)):
-        run = [graph[0] + step for step in range(len(indices))]
+    for layout in (a, b):
+        graph = _graph(layout)
+        run = [at(layout, 0) + step for step in range(len(indices))]
         require([graph.get(index) for index in indices] == run, "not contiguous in both")
 
 

@@ -118,6 +118,15 @@ def test_nonsense_is_unlawful(answer, why):
     assert (ruling.lawful, ruling.reason) == (False, why)
 
 
+@pytest.mark.parametrize(
+    ("op", "operand"), [("logical_divide", 2), ("compose", SW), ("logical_product", 2)]
+)
+def test_a_huge_layout_is_not_enumerated(op, operand):
+    huge = L((1 << 20, 1 << 20), (1, 1 << 20))
+    ruling = apply_law(Case(op, (huge, operand)), huge)
+    assert (ruling.lawful, ruling.reason) == (None, "too large to enumerate")
+
+
 REFUSED = Refusal("no")
 SPLIT = Case("coalesce", (L((2, 2), (1, 2)),))
 INVERSE = Case("right_inverse", (L(4, 1),))

@@ -26,12 +26,14 @@ COUNT, SEED = 90, 1
 
 # The library, except that a composition ignores the strides of its second operand.
 FAULTY = """
-from tensor_layouts import *
 import tensor_layouts
 
+def __getattr__(name):
+    return getattr(tensor_layouts, name)
+
 def compose(a, b):
-    if isinstance(b, Layout):
-        b = Layout(b.shape)
+    if isinstance(b, tensor_layouts.Layout):
+        b = tensor_layouts.Layout(b.shape)
     return tensor_layouts.compose(a, b)
 """
 
@@ -77,7 +79,7 @@ def test_a_live_batch_passes_and_a_fault_in_compose_fails_it(tmp_path):
     (tmp_path / "faulty.py").write_text(FAULTY)
     failed = oracle("diff", *batch, "--module", "faulty", "--shrink", 1, cwd=tmp_path)
     assert failed.returncode == 1
-    assert "wrong: compose(1:1, 2:0)" in failed.stdout
+    assert "wrong: compose(Sw<0,0,0>, 2:0)" in failed.stdout
     [reproducer] = tmp_path.glob("build/oracle/compose-*.cpp")
     assert toolchain.run_program(reproducer.read_text()) == "_2:_0\n"
     [case] = read_cases(reproducer.with_suffix(".jsonl"))
@@ -85,16 +87,20 @@ def test_a_live_batch_passes_and_a_fault_in_compose_fails_it(tmp_path):
 
 
 def test_cases_that_share_a_failure_are_each_refused():
+    """Of the second case of each pair, the compiler at first says nothing, or something else."""
     overlapping = Plain((2, 2), (1, 1))
     cases = [
-        Case("complement", (overlapping, 8)),
         Case("complement", (Plain(2, 2), 8)),
-        Case("logical_product", (overlapping, 2)),  # takes the same complement
+        Case("complement", (overlapping, 8)),
+        Case("logical_product", (overlapping, 2)),
+        Case("upcast", (Plain(2, 3), 2)),
+        Case("upcast", (Plain((2, 2), (3, 6)), 2)),
     ]
-    refusal = Refusal("static assertion failed: Non-injective Layout detected in complement.")
+    overlaps = Refusal("static assertion failed: Non-injective Layout detected in complement.")
+    indivisible = Refusal("static assertion failed: Divisibility condition")
     finished = []
     answers = ask_cute(cases, advance=finished.append)
-    assert answers == [refusal, Plain((2, 2), (1, 4)), refusal]
+    assert answers == [Plain((2, 2), (1, 4)), overlaps, overlaps, indivisible, indivisible]
     assert sum(finished) == len(cases)
 
 
