@@ -63,7 +63,7 @@ def estimate(schedule: Schedule, sizes: Mapping[str, int] | None = None) -> Cost
     split = dst_run.grain * dst_size < SECTOR_BYTES and not schedule.sector_aligned
     writes = (5 + 25 * split) / dst_bytes
     block_bytes = per_block * src_size
-    latency = 0.02 * math.log2(block_bytes / 16384) ** 2 / 4 + 0.1 * (1 - fullness)
+    latency = 0.02 * math.log2(block_bytes / 10000) ** 2 / 4 + 0.1 * (1 - fullness)
     loads = 1 / read_width(schedule)
     if not schedule.staged:
         loads *= 8

@@ -39,7 +39,7 @@ LARGEST_GRID = (1 << 31) - 1
 
 def block_count(schedule: Schedule) -> Value:
     total: Value = 1
-    for tiles in schedule.grid:
+    for _, tiles in schedule.block_order:
         total = total * tiles
     return total
 
@@ -54,9 +54,28 @@ def lower(schedules: Sequence[Schedule], *, edges: bool = True) -> tuple[ir.Stat
         count = block_count(schedule)
         with code.when(less(first - 1, block) + less(block, first + count)):
             own = narrowed(block, bounds(first)[0], bounds(first + count)[1] - 1) - first
-            _Tile(code, schedule, code.let("part_block", own, low=0)).copy(edges)
+            with _tile_numbers(code, schedule, code.let("part_block", own, low=0)) as tiles:
+                _Tile(code, schedule, tiles).copy(edges)
         first = first + count
     return code.body
+
+
+@contextlib.contextmanager
+def _tile_numbers(code: Builder, schedule: Schedule, block: Value) -> Iterator[list[Value]]:
+    """The block's tile along each axis. The last cluster on an axis may have blocks to spare."""
+    tiles: list[Value] = [0] * len(schedule.tile)
+    steps: list[Value] = [1] * len(tiles)
+    order = schedule.block_order
+    for (k, radix), digit in zip(order, digits(block, [n for _, n in order]), strict=True):
+        tiles[k], steps[k] = tiles[k] + digit * steps[k], steps[k] * radix
+    exists: Condition = []
+    for k, count in enumerate(schedule.grid):
+        if steps[k] != count:
+            tiles[k] = code.let(f"tile{k}", tiles[k])
+            exists += less(tiles[k], count)
+            tiles[k] = narrowed(tiles[k], 0, bounds(count)[1] - 1)
+    with code.when(exists):
+        yield tiles
 
 
 @contextlib.contextmanager
@@ -106,14 +125,12 @@ def pointer_lead(side: Side, name: str) -> Value:
 class _Tile:
     """The statements for one block's tile. Coordinates count from the corner of its box."""
 
-    def __init__(self, code: Builder, schedule: Schedule, block: Value) -> None:
+    def __init__(self, code: Builder, schedule: Schedule, tiles: list[Value]) -> None:
         self.code, self.schedule, self.problem = code, schedule, schedule.problem
         problem, self.rank = self.problem, len(schedule.tile)
-        order = [k for k in schedule.block_order or range(self.rank) if schedule.grid[k] != 1]
-        tiles = dict(zip(order, digits(block, [schedule.grid[k] for k in order]), strict=True))
         starts, self.firsts, self.limits = [], [], []
         for k, axis in enumerate(problem.axes):
-            start = code.let(f"start{k}", tiles.get(k, 0) * schedule.tile[k] - schedule.halo[k])
+            start = code.let(f"start{k}", tiles[k] * schedule.tile[k] - schedule.halo[k])
             starts.append(start)
             self.firsts.append(code.let(f"first{k}", maximum(-start, 0)))
             limit = minimum(axis.extent - start, schedule.box[k]) if schedule.box[k] > 1 else 1
@@ -212,11 +229,15 @@ class _Tile:
         axes, step = self.schedule.dst_run.axes, self.schedule.run_step
         return (self.firsts[axes[-1]] * step, self.limits[axes[-1]] * step) if axes else (0, 1)
 
-    def _owned_from(self, dst_row: Value) -> Value:
-        """Where a sector-aligned tile's share of a row starts."""
+    def _owned(self, dst_row: Value) -> tuple[Value, Value]:
+        """Where a sector-aligned tile's share of a row begins and ends."""
         start = sum(self.schedule.halo) * self.schedule.run_step
         sector = ir.SECTOR_BYTES // self.problem.dst.itemsize
-        return start - (self.dst_lead + dst_row + start) % sector
+        begin, end = (
+            edge - (self.dst_lead + dst_row + edge) % sector
+            for edge in (start, start + self.schedule.dst_run.length)
+        )
+        return begin, end
 
     def _store_vectors(self) -> None:
         code, schedule, width = self.code, self.schedule, self.schedule.width
@@ -225,14 +246,14 @@ class _Tile:
         with self._rows(schedule.reader) as (row, number):
             dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
             if schedule.sector_aligned:
-                position = self._owned_from(dst_row) + number * width
-                owned = less(number, schedule.vectors_per_row)
+                first, last = self._owned(dst_row)
+                position, owned = first + number * width, less(number * width, last - first)
             else:
                 position, owned = -(self.dst_lead + dst_row) % width + number * width, []
             position = code.let("position", position)
             with code.when(owned + less(begin - 1, position) + less(position, end + 1 - width)):
-                last = bounds(end)[1] - width
-                self._move(row, dst_row, narrowed(position, 0, last), width, schedule.rows)
+                position = narrowed(position, 0, bounds(end)[1] - width)
+                self._move(row, dst_row, position, width, schedule.rows)
 
     def _store_edges(self) -> None:
         """Neighbouring lanes write the single elements before and after a row's vectors."""
@@ -255,9 +276,8 @@ class _Tile:
                 position = code.let("position", (begin if head else tail) + lane)
                 inside = less(position, aligned) if head else less(aligned - 1, position)
                 if schedule.sector_aligned:
-                    first = code.let("owned", self._owned_from(dst_row))
-                    inside += less(first - 1, position)
-                    inside += less(position, first + schedule.dst_run.length)
+                    first, last = self._owned(dst_row)
+                    inside += less(first - 1, position) + less(position, last)
                 with code.when(inside + less(position, end)):
                     self._move(row, dst_row, narrowed(position, 0, bounds(end)[1] - 1), 1, 1)
 

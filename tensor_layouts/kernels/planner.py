@@ -13,7 +13,7 @@ from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, without_conflicts
 from tensor_layouts.kernels.cost import estimate, read_width
 from tensor_layouts.kernels.indexing import divisor
 from tensor_layouts.kernels.ir import SECTOR_BYTES
-from tensor_layouts.kernels.problem import Problem
+from tensor_layouts.kernels.problem import Problem, nominal
 from tensor_layouts.kernels.schedule import Schedule
 
 __all__ = ["best_schedule", "ranked", "with_rows"]
@@ -102,7 +102,7 @@ def _schedules(problem: Problem, tile: tuple[int, ...]) -> Iterator[Schedule]:
     variants = [(width, False)]
     if run.grain % width:
         variants.append((math.gcd(run.grain, run.length, width), False))
-    if run.grain % sector and run.length % sector == 0 and run.axes:
+    if run.grain % sector and run.length >= sector:
         if tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent:
             variants.append((width, True))
     for (width, sector_aligned), staged in itertools.product(variants, (False, True)):
@@ -121,3 +121,22 @@ def ranked(problem: Problem) -> list[Schedule]:
 def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
     best = ranked(problem)[0]
     return without_conflicts(replace(best, threads=threads) if threads else best)
+
+
+def clustered(schedule: Schedule, *spans: tuple[str, int]) -> Schedule:
+    """With consecutive blocks covering about this many contiguous bytes of each side in turn."""
+    problem, cluster = schedule.problem, []
+    covered, left = list(schedule.tile), [nominal(tiles) for tiles in schedule.grid]
+    for side, span in spans:
+        order = problem.src_order if side == "src" else range(len(covered))
+        length = getattr(problem, side).itemsize
+        for k in order:
+            wanted = max(round(span / length / covered[k]), 1)
+            tiles = ceil_div(left[k], max(round(left[k] / wanted), 1))
+            if tiles > 1:
+                cluster.append((k, tiles))
+            covered[k], left[k] = covered[k] * tiles, ceil_div(left[k], tiles)
+            length *= min(covered[k], problem.extents[k])
+            if left[k] > 1:
+                break
+    return replace(schedule, cluster=tuple(cluster))

@@ -60,8 +60,8 @@ class Schedule:
     padding: int = 0
     """Chunks added to the pitch of the shared rows."""
     swizzle: Swizzle | Layout | None = None
-    block_order: tuple[int, ...] | None = None
-    """Axes from the fastest to the slowest in the numbering of tiles; None for the problem's."""
+    cluster: tuple[tuple[int, int], ...] = ()
+    """(axis, tiles) of a group that gets consecutive blocks. Groups go in destination order."""
 
     def _grain(self, side: int, run: tuple[int, ...]) -> int:
         buffer = self.problem.src if side == 1 else self.problem.dst
@@ -113,6 +113,14 @@ class Schedule:
             (axis.extent + (extent + halo - 1)) // extent
             for axis, extent, halo in zip(self.problem.axes, self.tile, self.halo, strict=True)
         )
+
+    @functools.cached_property
+    def block_order(self) -> list[tuple[int, Value]]:
+        """The digits of a block's number, fastest first, as (axis, radix)."""
+        groups = list(self.grid)
+        for k, tiles in self.cluster:
+            groups[k] = (groups[k] + (tiles - 1)) // tiles
+        return [digit for digit in (*self.cluster, *enumerate(groups)) if digit[1] != 1]
 
     @functools.cached_property
     def src_run(self) -> Run:
@@ -197,7 +205,10 @@ class Schedule:
 
     @property
     def vectors_per_row(self) -> int:
-        return self.dst_run.length // self.width
+        if not self.sector_aligned:
+            return self.dst_run.length // self.width
+        sector = SECTOR_BYTES // self.problem.dst.itemsize
+        return int(ceil_div(self.dst_run.length, sector) * sector // self.width)
 
     @property
     def has_edges(self) -> bool:
