@@ -1,8 +1,8 @@
 """The C++ of each traced operation.
 
-Float32 operations are spelled in PTX. With its rounding named and no ``.ftz``, an instruction is
-neither fused with another nor made to flush denormals, whatever flags the compiler is given.
-Float64 never flushes, so CUDA's intrinsics are enough there.
+Operations are spelled in PTX, which the optimiser leaves alone whatever flags it is given. In C++,
+products would be fused into sums, ``--use_fast_math`` would flush denormals, and nvcc 13.0 turns
+``x < 0.0 ? x : 0.0`` into a minimum, which is wrong for -0.0.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from tensor_layouts.kernels.numerics.code import ANY_GPU, Code, Function, code, on_gpu, word_type
 from tensor_layouts.kernels.numerics.constants import unsigned_literal
-from tensor_layouts.kernels.numerics.formats import F32, F64, FloatFormat
+from tensor_layouts.kernels.numerics.formats import F32, FloatFormat
 
 __all__ = ["bits_of", "flush_denormals", "from_bits", "number_type", "operation"]
 
@@ -37,7 +37,7 @@ def operation(op: str, work: FloatFormat, *operands: Code) -> Code:
     """A step on numbers of type `work` or on conditions. Operands must be names or literals."""
     if op == "flush_denormals":
         return from_bits(flush_denormals(work)(bits_of(operands[0], work)), work)
-    return (_FLOAT32 if work is F32 else _FLOAT64)[op](*operands)
+    return _operations(work)[op](*operands)
 
 
 @functools.cache
@@ -52,44 +52,85 @@ def _inline(template: str, cost: float = 1) -> _Operation:
     return functools.partial(code, template, cost=cost)
 
 
-def _instruction(
-    name: str, ptx: str, plain: str, *, arity: int = 2, cost: float = 1, arch: int = ANY_GPU
-) -> Function:
-    names = "abc"[:arity]
-    registers = ", ".join(f"%{index}" for index in range(arity + 1))
-    inputs = ", ".join(f'"f"({each})' for each in names)
-    fast = f'float r;\nasm("{ptx} {registers};" : "=f"(r) : {inputs});\nreturn r;'
-    body = on_gpu(arch, Code(fast, cost=cost), Code(plain))
-    return Function("float", f"tl_{name}", ", ".join(f"float {each}" for each in names), body)
+def _constraint(form: FloatFormat) -> str:
+    return "f" if form is F32 else "d"
 
 
-def _comparison(name: str, ptx: str, symbol: str) -> Function:
+def _function(returns: str, name: str, form: FloatFormat, names: str, body: Code) -> Function:
+    parameters = ", ".join(f"{number_type(form)} {each}" for each in names)
+    return Function(returns, f"tl_{name}", parameters, body)
+
+
+def _instruction(ptx: str, form: FloatFormat, names: str, cost: float) -> Code:
+    registers = ", ".join(f"%{index}" for index in range(len(names) + 1))
+    inputs = ", ".join(f'"{_constraint(form)}"({each})' for each in names)
+    statement = f'asm("{ptx}.{form.name} {registers};" : "={_constraint(form)}"(r) : {inputs});'
+    return Code(f"{number_type(form)} r;\n{statement}\nreturn r;", cost=cost)
+
+
+def _arithmetic(name: str, form: FloatFormat) -> Function:
+    ptx, names, cost, plain_float32, plain_float64 = _ARITHMETIC[name]
+    plain = Code(f"return {plain_float32 if form is F32 else plain_float64};")
+    body = on_gpu(ANY_GPU, _instruction(ptx, form, names, cost), plain)
+    return _function(number_type(form), name, form, names, body)
+
+
+def _comparison(name: str, form: FloatFormat) -> Function:
+    (ptx, symbol), register = _COMPARISONS[name], _constraint(form)
     fast = (
         "unsigned r;\n"
-        f'asm("{{ .reg .pred p; setp.{ptx}.f32 p, %1, %2; selp.u32 %0, 1, 0, p; }}"\n'
-        '    : "=r"(r) : "f"(a), "f"(b));\n'
+        f'asm("{{ .reg .pred p; setp.{ptx}.{form.name} p, %1, %2; selp.u32 %0, 1, 0, p; }}"\n'
+        f'    : "=r"(r) : "{register}"(a), "{register}"(b));\n'
         "return r != 0;"
     )
     body = on_gpu(ANY_GPU, Code(fast, cost=1), Code(f"return a {symbol} b;"))
-    return Function("bool", f"tl_{name}", "float a, float b", body)
+    return _function("bool", name, form, "ab", body)
 
 
-def _extreme(symbol: str, form: FloatFormat) -> str:
+def _extreme(name: str, symbol: str, form: FloatFormat) -> Function:
     """Minimum (<) or maximum (>) by the bits, which put -0.0 below 0.0 and flush nothing."""
     signed = "int" if form is F32 else "long long"
-    i, j = (f"__{'float_as_int' if form is F32 else 'double_as_longlong'}({n})" for n in "ab")
-    return (
+    reinterpret = "__float_as_int" if form is F32 else "__double_as_longlong"
+    body = Code(
         "if (a != a || b != b) return a + b;\n"
-        f"const {signed} i = {i}, j = {j};\n"
+        f"const {signed} i = {reinterpret}(a), j = {reinterpret}(b);\n"
         "// Two negative numbers are in the reverse order of their bits.\n"
-        f"return (i {symbol} j) != ((i & j) < 0) ? a : b;"
+        f"return (i {symbol} j) != ((i & j) < 0) ? a : b;",
+        cost=10,
     )
+    if form is F32:
+        body = on_gpu(800, _instruction(f"{name[:3]}.NaN", form, "ab", 1), body)
+    return _function(number_type(form), name, form, "ab", body)
 
 
-def _extreme_float64(name: str, symbol: str) -> Function:
-    body = Code(_extreme(symbol, F64), cost=10)
-    return Function("double", f"tl_{name}", "double a, double b", body)
+@functools.cache
+def _operations(form: FloatFormat) -> dict[str, _Operation]:
+    f = "f" if form is F32 else ""
+    return {
+        **{name: _arithmetic(name, form) for name in _ARITHMETIC},
+        **{name: _comparison(name, form) for name in _COMPARISONS},
+        "minimum": _extreme("minimum", "<", form),
+        "maximum": _extreme("maximum", ">", form),
+        "round_even": _inline(f"rint{f}({{}})"),  # a denormal rounds to what it would flush to
+        "where": _inline("{} ? {} : {}"),
+        "indicator": _inline(f"{{}} ? 1.0{f} : 0.0{f}"),
+        "and": _inline("{} && {}"),
+        "or": _inline("{} || {}"),
+        "xor": _inline("{} != {}"),
+        "not": _inline("!{}", 0),
+    }
 
+
+# The instruction, its operands, its cost, and the plain C++ for float and for double.
+_ARITHMETIC = {
+    "add": ("add.rn", "ab", 1, "__fadd_rn(a, b)", "__dadd_rn(a, b)"),
+    "subtract": ("sub.rn", "ab", 1, "__fsub_rn(a, b)", "__dsub_rn(a, b)"),
+    "multiply": ("mul.rn", "ab", 1, "__fmul_rn(a, b)", "__dmul_rn(a, b)"),
+    "divide": ("div.rn", "ab", 12, "__fdiv_rn(a, b)", "__ddiv_rn(a, b)"),
+    "fma": ("fma.rn", "abc", 1, "__fmaf_rn(a, b, c)", "__fma_rn(a, b, c)"),
+    "negate": ("neg", "a", 0, "-a", "-a"),
+    "abs": ("abs", "a", 0, "fabsf(a)", "fabs(a)"),
+}
 
 _COMPARISONS = {
     "less": ("lt", "<"),
@@ -98,45 +139,4 @@ _COMPARISONS = {
     "greater_equal": ("ge", ">="),
     "equal": ("eq", "=="),
     "not_equal": ("neu", "!="),
-}
-
-_LOGIC = {
-    "and": _inline("{} && {}"),
-    "or": _inline("{} || {}"),
-    "xor": _inline("{} != {}"),
-    "not": _inline("!{}", 0),
-}
-
-_FLOAT32: dict[str, _Operation] = {
-    "add": _instruction("add", "add.rn.f32", "return __fadd_rn(a, b);"),
-    "subtract": _instruction("subtract", "sub.rn.f32", "return __fsub_rn(a, b);"),
-    "multiply": _instruction("multiply", "mul.rn.f32", "return __fmul_rn(a, b);"),
-    "divide": _instruction("divide", "div.rn.f32", "return __fdiv_rn(a, b);", cost=10),
-    "fma": _instruction("fma", "fma.rn.f32", "return __fmaf_rn(a, b, c);", arity=3),
-    "negate": _instruction("negate", "neg.f32", "return -a;", arity=1, cost=0),
-    "abs": _instruction("abs", "abs.f32", "return fabsf(a);", arity=1, cost=0),
-    "minimum": _instruction("minimum", "min.NaN.f32", _extreme("<", F32), arch=800),
-    "maximum": _instruction("maximum", "max.NaN.f32", _extreme(">", F32), arch=800),
-    "round_even": _inline("rintf({})"),  # a denormal rounds to the zero that it would flush to
-    "where": _inline("{} ? {} : {}"),
-    "indicator": _inline("{} ? 1.0f : 0.0f"),
-    **{name: _comparison(name, *spellings) for name, spellings in _COMPARISONS.items()},
-    **_LOGIC,
-}
-
-_FLOAT64: dict[str, _Operation] = {
-    "add": _inline("__dadd_rn({}, {})"),
-    "subtract": _inline("__dsub_rn({}, {})"),
-    "multiply": _inline("__dmul_rn({}, {})"),
-    "divide": _inline("__ddiv_rn({}, {})", 16),
-    "fma": _inline("__fma_rn({}, {}, {})"),
-    "negate": _inline("-({})", 0),
-    "abs": _inline("fabs({})", 0),
-    "minimum": _extreme_float64("minimum", "<"),
-    "maximum": _extreme_float64("maximum", ">"),
-    "round_even": _inline("rint({})"),
-    "where": _inline("{} ? {} : {}", 2),
-    "indicator": _inline("{} ? 1.0 : 0.0"),
-    **{name: _inline(f"{{}} {symbol} {{}}") for name, (_, symbol) in _COMPARISONS.items()},
-    **_LOGIC,
 }

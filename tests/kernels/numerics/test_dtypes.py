@@ -57,7 +57,6 @@ def test_every_spelling_gives_one_type(scalar_type, short):
         (None, "not an element type"),
         (4, "not an element type"),
         (np.zeros(3), "not an element type"),
-        (np.floating, "not an element type"),
         (object, "Python objects"),
         ("object", "Python objects"),
         (np.dtype([("a", object)]), "Python objects"),

@@ -3,6 +3,7 @@
 import functools
 import math
 import pickle
+import re
 from fractions import Fraction
 
 import ml_dtypes
@@ -204,3 +205,11 @@ def test_every_device_function_compiles_for_the_gpu(compiler, arch):
             seen |= shared
     cubin = getattr(compilers, f"with_{compiler}")(programs.source(chosen), arch)
     assert cubin.startswith(b"\x7fELF") and len(seen) > 50
+
+
+def test_nvcc_does_not_turn_a_selection_into_a_minimum():
+    """It would, given C++'s `x < 0.0 ? x : 0.0`, and the instruction takes -0.0 to be smaller."""
+    cases = [case for work in ("float32", "float64") for case in GROUPS[f"ops in {work}"]()]
+    selections = programs.source([case for case in cases if case.label.startswith("select")])
+    ptx = compilers.with_nvcc(selections, "sm_90", output="ptx").decode()
+    assert "selp.f64" in ptx and not re.search(r"\b(min|max|abs)\.", ptx)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from support.numerics import exact, samples
-from support.numerics.exact import FLOATS, WIDTHS
+from support.numerics.exact import FLOATS, INTEGERS, WIDTHS
 
 from tensor_layouts.kernels import ops
 from tensor_layouts.kernels.dtypes import as_dtype
@@ -145,6 +145,10 @@ TEMPTING = {
     "select as minimum": lambda o, x: o.where(x < 0.0, x, 0.0),
     "select as maximum": lambda o, x: o.where(x < 0.0, 0.0, x),
     "select as maximum with one": lambda o, x: o.where(x > 1.0, x, 1.0),
+    "select as minimum or equal": lambda o, x: o.where(x <= -0.0, x, -0.0),
+    "select as maximum or equal": lambda o, x: o.where(x >= 0.0, x, 0.0),
+    "select as relu": lambda o, x: o.where(x > 0.0, x, 0.0),
+    "select on negative zero": lambda o, x: o.where(x > -0.0, x, -0.0),
     "select as abs": lambda o, x: o.where(x < 0.0, -x, x),
     "select on zero": lambda o, x: o.where(x == 0.0, 0.0, x),
     "clamp to a unit": lambda o, x: o.minimum(o.maximum(x * 2.0, 0.0), 1.0),
@@ -166,6 +170,10 @@ def _edges_and_moderate(name, count, seed):
     return samples.landmarks(name) + samples.moderate(name, count, seed)
 
 
+def _ties(work):
+    return samples.around([(2 * whole + 1, 2) for whole, _ in samples.whole_numbers()], work)
+
+
 def _fma_traps(work):
     """Elements and rows of scalars where a product rounded first, or a wider sum, is wrong."""
     precision, tiniest = FLOATS[work].precision, FLOATS[work].tiniest
@@ -183,8 +191,7 @@ def _fma_traps(work):
 def operations_in(work):
     """Each operation on every combination of landmarks, and on seeded operands."""
     operands = _edges_and_moderate(work, 60, "elements")
-    ties = samples.around([(2 * whole + 1, 2) for whole, _ in samples.whole_numbers()], work)
-    many = [*operands, *samples.scattered(work), *sorted(ties)]
+    many = [*operands, *samples.scattered(work), *sorted(_ties(work))]
     singles = tuple((bits,) for bits in _edges_and_moderate(work, 10, "scalars"))
     trap_elements, trap_rows = _fma_traps(work)
     doubles = (
@@ -230,6 +237,9 @@ def functions_between_types():
             ratios = (1, 1), (1000, 3)
             rows = tuple((samples.nearest(*each, exact.work_type(src, dst)),) for each in ratios)
             cases.append(Case("scale", src, dst, saturate, BINARY["multiply"], patterns, rows))
+    for work, dst in itertools.product(("float32", "float64"), INTEGERS):
+        patterns = samples.landmarks(work) + sorted(_ties(work))[::5]
+        cases.append(Case("quantise", work, dst, False, UNARY["round_even"], patterns))
     for dst, constant in itertools.product((*FLOATS, "int8", "uint64"), CONSTANTS):
         cases.append(Case("constant", "uint8", dst, False, _returning(constant), [0, 1]))
     for src, dst in (("int64", "int64"), ("int64", "bfloat16"), ("int16", "uint8")):

@@ -13,10 +13,17 @@ SHIM = Path(__file__).parent.parent / "cuda_math_shim.h"
 _HARNESS = """
 typedef unsigned long long u64;
 
+// Each use is a function of its own, so that no other shares its values and hinders the optimiser.
+#ifdef __CUDACC__
+#define USE(name) __device__ __noinline__ u64 name(u64 low, u64 high, u64 s0, u64 s1)
+#else
+#define USE(name) static u64 name(u64 low, u64 high, u64 s0, u64 s1)
+#endif
+%s
+
 __device__ __forceinline__ void apply(u64 which, u64 low, u64 high, const u64* scalars,
                                       u64& single, u64& pair) {
-  const float f0 = __uint_as_float(scalars[0]), f1 = __uint_as_float(scalars[1]);
-  const double d0 = __longlong_as_double(scalars[0]), d1 = __longlong_as_double(scalars[1]);
+  const u64 s0 = scalars[0], s1 = scalars[1];
   switch (which) {
 %s
   }
@@ -51,16 +58,18 @@ def definitions(cases):
 
 
 def source(cases):
-    branches = []
+    uses, branches = [], []
     for index, case in enumerate(cases):
         function = case.function
-        letter = "f" if function.work.name == "float32" else "d"
-        scalars = "".join(f", {letter}{position}" for position in range(function.scalar_count))
-        calls = f"single = case{index}(low{scalars});"
+        number = "__uint_as_float" if function.work.name == "float32" else "__longlong_as_double"
+        scalars = "".join(f", {number}(s{position})" for position in range(function.scalar_count))
+        calls = {"single": f"case{index}(low{scalars})"}
         if function.dst.itemsize <= 2:
-            calls += f" pair = case{index}_pair(low, high{scalars});"
-        branches.append(f"    case {index}: {calls} break;")
-    return definitions(cases) + _HARNESS % "\n".join(branches)
+            calls["pair"] = f"case{index}_pair(low, high{scalars})"
+        uses += [f"USE({result}{index}) {{ return {call}; }}" for result, call in calls.items()]
+        stores = " ".join(f"{result} = {result}{index}(low, high, s0, s1);" for result in calls)
+        branches.append(f"    case {index}: {stores} break;")
+    return definitions(cases) + _HARNESS % ("\n".join(uses), "\n".join(branches))
 
 
 def batch_words(case):
@@ -89,7 +98,7 @@ def build_for_host(cases, directory):
     """`run`, built by g++ with every freedom to fuse that the host's instructions give it."""
     library = Path(directory, "cases.so")
     flags = ["-std=c++17", "-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    warnings = ["-Wall", "-Werror", "-Wno-unused-variable"]
+    warnings = ["-Wall", "-Werror"]
     command = ["g++", *flags, *warnings, "-include", SHIM, "-x", "c++", "-", "-o", library]
     built = subprocess.run(command, input=source(cases), capture_output=True, text=True)
     assert built.returncode == 0, built.stderr
