@@ -42,7 +42,7 @@ _WORD = r"[^\W\d]\w*"
 _NAME = rf"(?:unsigned +|long +)*(?:[#!]|::)?{_WORD}(?:(?:::|\.){_WORD})*"
 _TOKENS = {
     "pointer": r"\w*ptr\[\d+b\] *\((?:\w+|\(nil\))\)|0x[0-9a-fA-F]+@[a-z]+",
-    "dimensions": r"(?:[1-9]\d*x)+(?:!tt\.ptr<[^<>]*>|[a-z]\w*)",
+    "dimensions": r"(?:[1-9]\d*x)+(?:!tt\.ptr<[^<>]*>|\w+)",
     "number": r"(?:0x[0-9a-fA-F]+|(?:(?:cute::)?_[-m]?)?[0-9]+)[uUlL]{0,3}(?![\w.])(?:\{\})?",
     "unknown": r"\?(?:\{ *(?:i\d+)? *(?:div *= *[0-9]+)? *\})?",
 }

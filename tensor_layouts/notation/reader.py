@@ -183,7 +183,7 @@ class Reader:
         if name in CONSTANTS:
             return CONSTANTS[name]
         if _RUN_TIME_INTEGER.fullmatch(name):
-            return self._apply(node, arithmetic.symbol, next(self._unknowns))
+            return self._unknown(node)
         if not node.text.isidentifier():
             raise self._error(node, f"{node.text} is not defined; paste its definition too")
         return self._apply(node, arithmetic.symbol, name)
@@ -252,19 +252,23 @@ class Reader:
         """The layout in a tensor type: Triton's, the DSL's, C++'s or our own."""
         items = [item for item in node.children[0].children if item.kind != "keyword"]
         if len(items) > 1 and items[0].kind == "dimensions":
-            sizes = re.findall(r"\d+", re.split(r"x(?!\d)", items[0].text)[0])
-            shape = tuple(self._apply(items[0], arithmetic.literal, size) for size in sizes)
+            shape = self._dimensions(items[0])
             encoding = self._raw(items[1])
             if not isinstance(encoding, Encoding):
                 raise self._error(items[1], "expected a Triton encoding such as #ttg.blocked<...>")
             if self._given_shape is not None and tuple(self._given_shape) != shape:
                 raise self._error(items[0], f"this is not the given shape {self._given_shape}")
-            if any(item.kind == "dimensions" for item in items[2:]):
-                raise self._error(node, "expected a whole allocation, found a view of one")
+            for whole in (item for item in items[2:] if item.kind == "dimensions"):
+                if self._dimensions(whole)[-len(shape) :] != shape:
+                    raise self._error(whole, "expected a whole buffer, found a view of a part")
             return self._place(items[1], encoding, shape)
         if not items or items[0].kind == "dimensions":
             raise self._error(node, "expected a tensor with a layout")
         return self._apply(node, chain, [self._pointer(items[:-1]), self._value(items[-1])])
+
+    def _dimensions(self, node: Node) -> tuple[int, ...]:
+        sizes = itertools.takewhile(str.isdecimal, node.text.split("x"))
+        return tuple(self._apply(node, arithmetic.literal, size) for size in sizes)
 
     def _pointer(self, description: Sequence[Node]) -> Pointer:
         """The element width, address and swizzle, wherever they stand in a pointer's type."""

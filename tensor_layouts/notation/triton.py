@@ -32,6 +32,7 @@ MAX_BITS = 64
 """Of all the inputs together, and so also of the tensor's size."""
 
 _THREAD = ("lane", "warp", "block")
+_INPUTS = ("register", "offset", *_THREAD)
 _CLUSTER_FIELDS = ("CTAsPerCGA", "CTASplitNum", "CTAOrder", "CGALayout")
 _LONGEST_TMA_BOX = 256
 
@@ -112,7 +113,7 @@ class _Bases:
     """The bases of each input, and the part of the tensor that they cover so far."""
 
     def __init__(self, rank: int, given: Mapping[str, list[list[int]]] | None = None) -> None:
-        self.of = {name: [] for name in ("register", "offset", *_THREAD)} | dict(given or {})
+        self.of = {name: (given or {}).get(name, []) for name in _INPUTS}
         every = [basis for bases in self.of.values() for basis in bases]
         reach = [max((basis[dim] for basis in every), default=0) for dim in range(rank)]
         self.covered = [1 << furthest.bit_length() for furthest in reach]
@@ -235,8 +236,7 @@ def _cluster(encoding: Encoding, rank: int) -> _Bases:
 
 
 def _given(encoding: Encoding, rank: int) -> _Bases:
-    names = ("register", "offset", *_THREAD)
-    return _Bases(rank, {name: encoding.bases(name, rank) for name in names})
+    return _Bases(rank, {name: encoding.bases(name, rank) for name in _INPUTS})
 
 
 def _last_first(rank: int) -> list[int]:

@@ -1,0 +1,146 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tensor_layouts import ComposedLayout, Layout, LayoutError, Swizzle, XorStride, parse
+from tensor_layouts.notation import ParseError, to_triton, to_triton_shared
+
+HEADER, *ANSWERS = map(
+    json.loads, Path(__file__).with_name("triton_answers.jsonl").read_text().splitlines()
+)
+ATOM = ComposedLayout(Swizzle(3, 3, 3), Layout((8, 64), (64, 1)))
+BLOCKED = "sizePerThread = [1, 4], threadsPerWarp = [8, 4], warpsPerCTA = [2, 2], order = [1, 0]"
+SWIZZLED = "vec = 8, perPhase = 1, maxPhase = 8, order = [1, 0]"
+NVMMA = "swizzlingByteWidth = 128, transposed = false, elementBitWidth = 16"
+
+
+def shape_of(text):
+    return [int(size) for size in re.findall(r"(\d+)x", text.split(",")[0])]
+
+
+def bases(text, name):
+    return json.loads(re.search(rf"{name} = (\[\]|\[\[.*?\]\])", text)[1])
+
+
+def combined(vectors, number, rank):
+    coordinate = [0] * rank
+    for bit, vector in enumerate(vectors):
+        if number >> bit & 1:
+            coordinate = [a ^ b for a, b in zip(coordinate, vector, strict=True)]
+    return tuple(coordinate)
+
+
+def test_the_recording_covers_every_encoding_that_triton_still_has():
+    assert (HEADER["version"], HEADER["triton"]) == (1, "3.6.0")
+    kinds = {kind for answer in ANSWERS for kind in re.findall(r"#ttg\.(\w+)<", str(answer))}
+    assert kinds == {
+        *("blocked", "linear", "slice", "nvidia_mma", "dot_op"),
+        *("swizzled_shared", "nvmma_shared", "shared_linear"),
+    }
+
+
+@pytest.mark.parametrize("kind", ["blocked", "linear", "slice", "nvidia_mma", "dot_op"])
+def test_register_encodings_mean_what_triton_says(kind):
+    for answer in (a for a in ANSWERS if re.search(r"#ttg\.(\w+)", a["text"])[1] == kind):
+        layout, linear, shape = parse(answer["text"]), answer["linear"], shape_of(answer["text"])
+        threads = bases(linear, "lane") + bases(linear, "warp") + bases(linear, "block")
+        every = threads + bases(linear, "register")
+        assert (len(layout[0]), len(layout)) == (2 ** len(threads), 2 ** len(every)), answer
+        for number in (*(1 << bit for bit in range(len(every))), len(layout) - 1):
+            assert layout(number) == Layout(tuple(shape))(combined(every, number, len(shape)))
+        printed = to_triton(layout, shape=shape, blocks=2 ** len(bases(linear, "block")))
+        assert linear.endswith(f", {printed}>")
+
+
+@pytest.mark.parametrize(
+    "answer", [a for a in ANSWERS if "memdesc" in a["text"]], ids=lambda a: a["text"][13:-33]
+)
+def test_shared_encodings_put_elements_where_the_gpu_had_them(answer):
+    layout, linear, shape = parse(answer["text"]), answer["linear"], shape_of(answer["text"])
+    offsets = bases(linear, "offset")
+    for offset in (*(1 << bit for bit in range(len(offsets))), len(layout) - 1):
+        assert layout(combined(offsets, offset, len(shape))) == offset
+    assert f", {to_triton_shared(layout)}, " in linear
+    assert parse(linear) == layout
+
+
+def test_familiar_encodings_get_their_cute_form():
+    accumulator = (
+        "#ttg.linear<{register = [[0,1],[8,0]], lane = [[0,2],[0,4],[1,0],[2,0],[4,0]], "
+        "warp = [], block = []}>"
+    )
+    assert parse(accumulator) == Layout(((4, 8), (2, 2)), ((32, 1), (16, 8)))
+    assert parse(f"#ttg.swizzled_shared<{{{SWIZZLED}}}>", shape=(8, 64)) == ATOM
+    assert parse(f"#ttg.nvmma_shared<{{{NVMMA}}}>", shape=[8, 64]) == ATOM
+    assert parse(to_triton_shared(ATOM)) == ATOM
+
+
+def test_older_spellings():
+    single = "CTAsPerCGA = [1, 1], CTASplitNum = [1, 1], CTAOrder = [1, 0]"
+    cluster = "CTAsPerCGA = [2, 2], CTASplitNum = [1, 2], CTAOrder = [1, 0]"
+    for old, new in ((single, ""), (cluster, ", CGALayout = [[0, 1], [0, 0]]")):
+        assert parse(f"#triton_gpu.blocked<{{{BLOCKED}, {old}}}>", shape=(32, 64)) == parse(
+            f"#ttg.blocked<{{{BLOCKED}{new}}}>", shape=(32, 64)
+        )
+    old_shared = f"#triton_gpu.shared<{{{SWIZZLED}, {single}, hasLeadingOffset = false}}>"
+    assert parse(old_shared, shape=(8, 64)) == ATOM
+
+
+def test_aliases_pasted_with_a_type():
+    aliases = f"""
+        #blocked = #ttg.blocked<{{{BLOCKED}}}>
+        #shared = #ttg.nvmma_shared<{{{NVMMA}}}>
+        #smem = #ttg.shared_memory
+    """
+    assert parse(aliases + "tensor<16x32x!tt.ptr<f16>, #blocked>") == Layout(
+        ((4, 8, 2, 2), 4), ((64, 1, 256, 8), 16)
+    )
+    stages = parse(aliases + "!ttg.memdesc<3x8x64xf16, #shared, #smem, mutable>")
+    assert stages == ComposedLayout(ATOM.outer, Layout((3, 8, 64), (512, 64, 1)))
+    assert parse(aliases + "!ttg.memdesc<8x64xf16, #shared, #smem, mutable, 3x8x64>") == ATOM
+
+
+@pytest.mark.parametrize(
+    ("text", "shape", "cause"),
+    [
+        (f"#ttg.blocked<{{{BLOCKED}}}>", None, "needs the tensor's shape"),
+        (f"#ttg.blocked<{{{BLOCKED}}}>", (16, 48), "powers of two"),
+        (f"#ttg.blocked<{{{BLOCKED}}}>", (16,), "an order of the shape's 1 dimensions"),
+        (f"#ttg.blocked<{{{BLOCKED}, flip = true}}>", (16, 16), "not flip"),
+        (f"#ttg.blocked<{{{BLOCKED}, order = [0, 1]}}>", (16, 16), "order is given twice"),
+        ("#ttg.blocked<{order = [0]}>", (16,), "needs the field sizePerThread"),
+        (f"tensor<8x8xf32, #ttg.blocked<{{{BLOCKED}}}>>", (16, 16), "not the given shape"),
+        ("tensor<8x8xf32, #blocked>", None, "#blocked is not defined"),
+        ("tensor<8x8xf32>", None, "expected a tensor with a layout"),
+        ("#ttg.linear<{lane = [[2], [4]]}>", None, "do not reach every element"),
+        ("#ttg.amd_mfma<{version = 3}>", (32, 32), "expected one of the encodings"),
+        (f"#ttg.nvmma_shared<{{{NVMMA}}}>", (8, 32), "at least 8 rows of 64"),
+        (f"#ttg.nvmma_shared<{{{NVMMA}, CGALayout = [[1, 0]]}}>", (16, 64), "in one block"),
+        (f"#ttg.shared<{{{SWIZZLED}, hasLeadingOffset = true}}>", (8, 64), "no element width"),
+        (f"memdesc<8x32xf16, #ttg.shared<{{{SWIZZLED}}}>, #smem, 8x64>", None, "a view"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(text, shape, cause):
+    with pytest.raises(ParseError, match=cause):
+        parse(text, shape=shape)
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "cause"),
+    [
+        (Layout((32, 3)), (32, 4), "linear over F2"),
+        (Layout((32, 2)), (32, 4), "every index of the shape"),
+        (Layout((8, 8)), (8, 8), "8 threads do not make"),
+        (Layout((32, 2), (XorStride(1), XorStride(33))), (32, 2), "along one dimension"),
+    ],
+)
+def test_what_triton_cannot_say_is_refused(layout, shape, cause):
+    with pytest.raises(LayoutError, match=cause):
+        to_triton(layout, shape=shape)
+
+
+def test_a_shared_layout_with_holes_is_refused():
+    with pytest.raises(LayoutError, match="each offset"):
+        to_triton_shared(Layout((8, 8), (16, 1)))
