@@ -1,8 +1,10 @@
 """CuTe's layout algebra in pure Python: every operation obeys its law or raises."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tensor_layouts.algebra.coalesce import coalesce
 from tensor_layouts.algebra.coalesce import filter as filter
-from tensor_layouts.algebra.common import max_common_layout, max_common_vector
 from tensor_layouts.algebra.complement import complement
 from tensor_layouts.algebra.compose import compose, composition
 from tensor_layouts.algebra.divide import flat_divide, logical_divide, tiled_divide, zipped_divide
@@ -29,7 +31,6 @@ from tensor_layouts.algebra.queries import (
     size,
     split_outer_swizzle,
 )
-from tensor_layouts.algebra.recast import downcast, recast, upcast
 from tensor_layouts.algebra.structure import (
     append,
     concat,
@@ -47,7 +48,6 @@ from tensor_layouts.algebra.structure import (
     unflatten,
 )
 from tensor_layouts.algebra.tiler import hier_unzip
-from tensor_layouts.atoms import CopyAtom, MMAAtom
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.coordinates import (
     crd2crd,
@@ -96,9 +96,36 @@ from tensor_layouts.errors import (
     UndecidableError,
     UnsupportedComposedLayoutError,
 )
-from tensor_layouts.layout_utils import tile_to_shape
-from tensor_layouts.notation import parse
-from tensor_layouts.tensor import Tensor, make_identity_layout, make_identity_tensor
+
+if TYPE_CHECKING:
+    from tensor_layouts.algebra.common import max_common_layout, max_common_vector
+    from tensor_layouts.algebra.recast import downcast, recast, upcast
+    from tensor_layouts.atoms import CopyAtom, MMAAtom
+    from tensor_layouts.layout_utils import tile_to_shape
+    from tensor_layouts.notation import parse
+    from tensor_layouts.tensor import Tensor, make_identity_layout, make_identity_tensor
+else:
+    # Nothing above needs these, so they load on first use and keep the import short.
+    _HOMES = {
+        **dict.fromkeys(("max_common_layout", "max_common_vector"), "algebra.common"),
+        **dict.fromkeys(("downcast", "recast", "upcast"), "algebra.recast"),
+        **dict.fromkeys(("CopyAtom", "MMAAtom"), "atoms"),
+        **dict.fromkeys(("Tensor", "make_identity_layout", "make_identity_tensor"), "tensor"),
+        "parse": "notation",
+        "tile_to_shape": "layout_utils",
+    }
+
+    def __getattr__(name):
+        if name in ("atoms", "layouts", "tensor"):
+            return importlib.import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *_HOMES})
+
 
 __version__ = "0.1.0"
 

@@ -8,7 +8,7 @@ from typing import Any
 from tensor_layouts.algebra.queries import as_layout_expr, value_range
 from tensor_layouts.core.composed import LayoutExpr, LayoutHolder, slice_layout
 from tensor_layouts.core.display import Drawable
-from tensor_layouts.core.layout import Layout
+from tensor_layouts.core.layout import Layout, merged_bindings
 from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public
 from tensor_layouts.core.strides import ArithTuple, E
@@ -64,11 +64,11 @@ class Tensor(LayoutHolder, Drawable):
     def data(self, storage: Any) -> None:
         if storage is not None:
             indexable = hasattr(storage, "__len__") and hasattr(storage, "__getitem__")
-            if not indexable or getattr(storage, "ndim", 1) != 1:
+            if not indexable or callable(storage) or getattr(storage, "ndim", 1) != 1:
                 raise TypeError(f"storage must be a 1-D sequence, not {type(storage).__name__}")
-            if self._layout:
-                for end in value_range(self._layout):
-                    self._check(as_int(self._offset + end, "with storage, an address"), storage)
+            offset = as_int(self._offset, "with storage, the offset")
+            for end in value_range(self._layout) if self._layout else ():
+                self._check(offset + as_int(public(end), "with storage, an address"), storage)
         self._data, self._overhangs = storage, False
 
     def _check(self, address: int, storage: Any) -> None:
@@ -83,7 +83,7 @@ class Tensor(LayoutHolder, Drawable):
     def _with_layout(
         self, layout: LayoutExpr, moved_by: Any = 0, *, ragged: bool = False
     ) -> Tensor:
-        result = Tensor(layout, self._offset + moved_by)
+        result = Tensor(layout, _moved(self._offset, moved_by))
         if self._overhangs or (ragged and product(layout.shape) != product(self.shape)):
             result._data, result._overhangs = self._data, True
         else:
@@ -111,6 +111,8 @@ class Tensor(LayoutHolder, Drawable):
     def _address(self, coordinate: Tree) -> Any:
         address = self(coordinate)
         if self._data is not None:
+            if not (is_array(address) and is_array(self._data)):
+                address = as_int(address, "unless the storage is a NumPy array, an address")
             ends = (address.min(initial=0), address.max(initial=0)) if is_array(address) else None
             for end in ends or (address,):
                 self._check(end, self._data)
@@ -120,7 +122,7 @@ class Tensor(LayoutHolder, Drawable):
         """The address of a coordinate, with ``None`` taken as zero."""
         coordinate = args[0] if len(args) == 1 else args
         fixed = transform_tuple(coordinate, lambda leaf: 0 if leaf is None else leaf)
-        return self._offset + self._layout(fixed)
+        return _moved(self._offset, self._layout(fixed))
 
     def __getitem__(self, key: Any) -> Any:
         coordinate = self._coordinate(key)
@@ -166,7 +168,7 @@ class Tensor(LayoutHolder, Drawable):
         """With symbols replaced in the layout and the offset, as in `Layout.subs`."""
         from tensor_layouts.core.symbolic import substitute
 
-        values = {**(bindings or {}), **named}
+        values = merged_bindings(bindings, named)
         offset = transform_tuple(self._offset, lambda leaf: substitute(leaf, values))
         return Tensor(self._layout.subs(values), offset, self._data)
 
@@ -200,6 +202,14 @@ class Tensor(LayoutHolder, Drawable):
     def __repr__(self) -> str:
         offset = f", offset={self._offset}" if self._offset != 0 else ""
         return f"Tensor({self._layout}{offset})"
+
+
+def _moved(offset: Any, value: Any) -> Any:
+    number = value if isinstance(offset, tuple) else offset
+    mixed = isinstance(offset, tuple) != isinstance(value, tuple)
+    if mixed and not (type(number) is int and number == 0):
+        raise TypeError(f"a coordinate and a number cannot be added: {offset} and {value}")
+    return offset + value
 
 
 def make_identity_layout(shape: Tree) -> Layout:

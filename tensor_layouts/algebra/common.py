@@ -92,7 +92,9 @@ def _swizzled_alike(a: Any, b: Any, length: int) -> bool:
 def _shifted_alike(a: Any, b: Any, length: int) -> bool:
     """Whether one swizzle on both sides moves the run whole."""
     swizzle, run = _shared_swizzle(a, b), [(length, 1)]
-    return swizzle is not None and all(affine_modes(swizzle, x.offset, run) == [run] for x in (a, b))
+    return swizzle is not None and all(
+        affine_modes(swizzle, x.offset, run) == [run] for x in (a, b)
+    )
 
 
 def _unswizzled_length(layout: LayoutExpr, length: int) -> int:

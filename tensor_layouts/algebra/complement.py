@@ -17,7 +17,7 @@ from tensor_layouts.algebra.queries import (
     xor_columns,
 )
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.bitmatrix import rank, union
+from tensor_layouts.core.bitmatrix import are_disjoint, rank, union
 from tensor_layouts.core.composed import ComposedLayout, innermost
 from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.modes import Mode
@@ -44,7 +44,7 @@ def complement(layout: Any, cosize_bound: Any = None) -> Layout:
         layout = as_layout_expr(layout)
         if isinstance(layout, ComposedLayout):
             return _complement_composed(layout, cosize_bound)
-    modes = image_modes(layout)
+    modes = _xor_image(layout) if layout._kind & XOR else image_modes(layout)
     filling, period, dense = flat.gaps(modes)
     kind = layout._kind & SYMBOLIC
     if cosize_bound is None:
@@ -77,6 +77,17 @@ def image_modes(layout: Layout) -> Any:
         if extent == 0:
             return ()
     return layout._modes
+
+
+def _xor_image(layout: Layout) -> Any:
+    """`image_modes`, which may also step by several bits at once."""
+    basis: list[int] = []
+    for column in xor_columns(layout):
+        for vector in basis:
+            column = min(column, column ^ vector)
+        if column:
+            basis = [*(min(vector, vector ^ column) for vector in basis), column]
+    return [(2, vector) for vector in sorted(basis)] if are_disjoint(basis) else image_modes(layout)
 
 
 def _repeats(bound: list[Scalar], period: Scalar) -> tuple[Scalar, Scalar]:

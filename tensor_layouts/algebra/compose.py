@@ -14,6 +14,7 @@ from tensor_layouts.core.layout import Layout, regroup, top_modes
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.strides import BASIS, XOR
 from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.core.tuples import prefix_product
 from tensor_layouts.errors import LayoutError, operation
 
 __all__ = ["compose", "composition"]
@@ -48,7 +49,8 @@ def compose(layout_a: Any, layout_b: Any) -> Any:
     elif layout_b is None:
         return outer
     elif isinstance(layout_b, tuple | list | Swizzle):
-        inner = swizzled(outer.inner, compose(Layout(outer.shape), layout_b))
+        identity = Layout(outer.shape, prefix_product(outer.shape))
+        inner = swizzled(outer.inner, compose(identity, layout_b))
     else:
         inner = swizzled(outer.inner, as_tiler_layout(layout_b, 1))
     return wrapped(outer.outer, inner, outer.offset)
@@ -72,6 +74,7 @@ def compose_whole(outer: Layout, inner: Any) -> Any:
             return _after_swizzle(outer, inner)
         inner = as_tiler_layout(inner, 1)
         if isinstance(inner, ComposedLayout):
+            _check_has_values(outer, inner)
             return _regrouped(outer, inner) or ComposedLayout(outer, inner)
     kind = outer._kind | inner._kind
     if kind & XOR:
@@ -79,6 +82,15 @@ def compose_whole(outer: Layout, inner: Any) -> Any:
     if inner._kind & BASIS:
         return regroup(inner.shape, _through_coordinates(outer, inner._modes), kind)
     return regroup(inner._shape, _compose_modes(outer, inner._modes, kind), kind)
+
+
+def _empty(outer: Layout) -> LayoutError:
+    return LayoutError(f"{outer} is empty, so it has no values to pick")
+
+
+def _check_has_values(outer: Layout, inner: LayoutExpr) -> None:
+    if inner and not outer:
+        raise _empty(outer)
 
 
 def _regrouped(layout: Layout, composed: ComposedLayout) -> LayoutExpr | None:
@@ -126,7 +138,7 @@ def _compose_modes(outer: Layout, inner: Sequence[Mode], kind: int) -> list[list
             return [[(extent, 0)] for extent, _ in inner]
     merged = flat.coalesce_open(outer._modes)
     if merged[0][0] == 0:
-        raise LayoutError(f"{outer} is empty, so it has no values to pick")
+        raise _empty(outer)
     groups, doubt = flat.compose(merged, inner)
     if doubt is None:
         return groups
@@ -173,6 +185,7 @@ def _through_coordinates(outer: Layout, inner: Sequence[Mode]) -> list[list[Mode
 
 
 def _compose_linear(outer: Layout, inner: Layout) -> LayoutExpr:
+    _check_has_values(outer, inner)
     indices = linear.columns(inner)
     images = None if indices is None else linear.columns_over(outer, indices)
     return ComposedLayout(outer, inner) if images is None else linear.strided(images, inner.shape)

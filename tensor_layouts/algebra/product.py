@@ -15,7 +15,7 @@ from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import union
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, innermost, on_domain
 from tensor_layouts.core.layout import Layout, from_modes, top_modes
-from tensor_layouts.core.scalars import Scalar, ceil_div, log2
+from tensor_layouts.core.scalars import Scalar, as_int, ceil_div, log2
 from tensor_layouts.core.strides import SYMBOLIC, XOR
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.errors import LayoutError, operation
@@ -206,5 +206,6 @@ def _above(block: Layout, tiler: Any, room: int) -> Any:
 def _product_of_xor_block(block: Layout, tiler: LayoutExpr, low: int, count: int) -> Any:
     if low < 0:
         raise LayoutError(f"the tiler reaches the negative value {low}")
+    count = as_int(count, "with XOR strides, the tiler's cosize")
     outer = Layout(block, linear.xor_strided(_slots(block, 2 << count.bit_length())))
     return compose_whole(outer, _product(Layout(block.shape), tiler))

@@ -16,7 +16,7 @@ from tensor_layouts.core.coordinates import crd2flat, select_parts
 from tensor_layouts.core.layout import Layout, from_modes, top_modes
 from tensor_layouts.core.scalars import as_int
 from tensor_layouts.core.tuples import Tree, as_shape, leaves, refill
-from tensor_layouts.errors import LayoutError, operation
+from tensor_layouts.errors import LayoutError, describe, operation
 
 __all__ = [
     "append",
@@ -43,7 +43,10 @@ def mode(obj: Any, idx: int) -> Any:
     """One top-level mode of a shape or layout. A tensor gives its layout's."""
     position = as_int(idx, "a mode index")
     if not isinstance(obj, _HAS_LAYOUT):
-        return (obj if isinstance(obj, tuple | list) else (shape_of(obj),))[position]
+        items = obj if isinstance(obj, tuple | list) else (shape_of(obj),)
+        if not -len(items) <= position < len(items):
+            raise IndexError(f"{describe(obj)} has no mode {position}")
+        return items[position]
     layout = as_layout_expr(obj)
     if position in (0, -1) and not isinstance(layout.shape, tuple):
         return layout

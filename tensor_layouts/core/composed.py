@@ -10,11 +10,11 @@ from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.evaluate import check_fits_int64, magnitude
 from tensor_layouts.core.layout import Layout, regroup
 from tensor_layouts.core.limits import check_depth
-from tensor_layouts.core.scalars import as_int, ceil_div, is_array
+from tensor_layouts.core.scalars import as_int, as_length, ceil_div, is_array
 from tensor_layouts.core.strides import BASIS, XOR, XorStride
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.swizzled import affine_modes, period_of
-from tensor_layouts.core.tuples import Tree, has_none, product
+from tensor_layouts.core.tuples import Tree, has_none, leaves, product
 from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, describe
 
 __all__ = ["ComposedLayout", "LayoutExpr", "LayoutHolder", "on_domain", "slice_layout"]
@@ -89,7 +89,7 @@ class ComposedLayout(Drawable):
         return on_domain(self, lambda layout: layout[index])
 
     def __len__(self) -> int:
-        return as_int(product(self.shape), "for len(), the size")
+        return as_length(product(self.shape))
 
     def __bool__(self) -> bool:
         return bool(product(self.shape) != 0)
@@ -194,11 +194,13 @@ def _inner_of(subject: Any) -> Any:
 def slice_layout(coordinate: Tree, layout: Any, *, decay: bool = True) -> tuple[Any, Any]:
     """The modes under a ``None``, and the offset to add to each of their values."""
     if coordinate is None:
-        plain = isinstance(layout, Layout) or isinstance(layout.inner, Swizzle)
-        return layout if plain else wrapped(layout.outer, layout.inner, layout.offset), 0
+        as_is = isinstance(layout, Layout) or isinstance(layout.inner, Swizzle)
+        return layout if as_is else wrapped(layout.outer, layout.inner, layout.offset), 0
+    if has_none(coordinate) and any(map(is_array, leaves(coordinate))):
+        raise TypeError("a slice takes single indices, not index arrays")
     if isinstance(layout, Layout):
         sliced, origin = layout._slice(coordinate), layout._value(coordinate)
-        if layout._kind & XOR and origin and sliced._kind:
+        if layout._kind & XOR and sliced._kind and origin:
             # The fixed part is XORed in, not added, so it has to stay inside.
             outer = Layout(sliced, Layout(2, XorStride(origin)))
             return ComposedLayout(outer, Layout(sliced.shape), offset=product(sliced.shape)), 0

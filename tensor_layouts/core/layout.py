@@ -12,7 +12,7 @@ from tensor_layouts.core.display import Drawable
 from tensor_layouts.core.evaluate import combine, leaf_coordinates
 from tensor_layouts.core.limits import MAX_DEPTH, check_depth
 from tensor_layouts.core.modes import Mode
-from tensor_layouts.core.scalars import as_int, as_scalar, is_power_of_two, public
+from tensor_layouts.core.scalars import as_int, as_length, as_scalar, is_power_of_two, public
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR, ScaledBasis, XorStride
 from tensor_layouts.core.tuples import (
     Tree,
@@ -112,7 +112,7 @@ class Layout(Drawable):
         return modes[position]
 
     def __len__(self) -> int:
-        return as_int(flat.size(self._modes), "for len(), the size")
+        return as_length(flat.size(self._modes))
 
     def __bool__(self) -> bool:
         return bool(flat.size(self._modes) != 0)
@@ -141,11 +141,10 @@ class Layout(Drawable):
 
     def subs(self, bindings: Mapping[Any, Any] | None = None, /, **named: Any) -> Layout:
         """With symbols replaced: ``subs({M: 4})``, ``subs({"M": 4})`` or ``subs(M=4)``."""
+        values = merged_bindings(bindings, named)
         if not self._kind & SYMBOLIC:
             return self
         from tensor_layouts.core.symbolic import substitute
-
-        values = {**(bindings or {}), **named}
 
         def bind(leaf: Any) -> Any:
             if isinstance(leaf, ScaledBasis):
@@ -190,6 +189,13 @@ class Tile(tuple[Layout, ...]):
 
     def __repr__(self) -> str:
         return f"Tile({', '.join(map(repr, self))})"
+
+
+def merged_bindings(bindings: object, named: Mapping[str, Any]) -> dict[Any, Any]:
+    """The two kinds of argument of `Layout.subs` as one mapping."""
+    if bindings is not None and not isinstance(bindings, Mapping):
+        raise TypeError(f"subs takes a mapping from symbols to values, not {describe(bindings)}")
+    return {**(bindings or {}), **named}
 
 
 def trusted(shape: Tree, stride: Tree, modes: Sequence[Mode], kind: int) -> Layout:

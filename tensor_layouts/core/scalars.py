@@ -11,6 +11,7 @@ from tensor_layouts.errors import LayoutError, UndecidableError, describe
 __all__ = [
     "Scalar",
     "as_int",
+    "as_length",
     "as_scalar",
     "ceil_div",
     "is_array",
@@ -50,6 +51,14 @@ def as_int(value: Any, role: str) -> int:
         except TypeError:
             pass
     raise TypeError(f"{role} must be an integer, not {type(value).__name__} {describe(value)}")
+
+
+def as_length(count: Any) -> int:
+    """A size as ``len`` may return it."""
+    length = as_int(count, "for len(), the size")
+    if length > sys.maxsize:
+        raise LayoutError(f"the size {length} is too large for len(); use size()")
+    return length
 
 
 def as_scalar(value: Any, role: str) -> Scalar:

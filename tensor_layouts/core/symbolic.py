@@ -8,6 +8,7 @@ false. The algorithms therefore test for what they need, and refuse when the tes
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,7 +19,10 @@ from tensor_layouts.errors import LayoutError
 
 __all__ = ["Symbolic", "checked", "substitute"]
 
+_LONGEST_PROOF = 512
 
+
+@functools.lru_cache(maxsize=4096)
 def _assumed(expr: Any) -> Any:
     facts = {"integer": True, "positive": True}
     return expr.xreplace(
@@ -29,10 +33,23 @@ def _assumed(expr: Any) -> Any:
 @functools.lru_cache(maxsize=4096)
 def _is_nonnegative(expr: Any) -> bool:
     expr = sympy.expand(_assumed(expr))
+    least = expr.xreplace({s: sympy.Integer(2 if s.is_even else 1) for s in expr.free_symbols})
+    if sympy.sympify(least).is_negative:
+        return False
+    if expr.is_nonnegative:
+        return True
     # sympy cannot see that M*N - M >= 0, but sees it once each factor is 1 + something.
     atoms = expr.atoms(sympy.Symbol, sympy.floor, sympy.ceiling)
+    if sum(map(_expanded_terms, sympy.Add.make_args(expr))) > _LONGEST_PROOF:
+        return False
     shifted = {a: 1 + sympy.Dummy(nonnegative=True) for a in atoms if a.is_positive}
-    return bool(expr.is_nonnegative or sympy.expand(expr.xreplace(shifted)).is_nonnegative)
+    return bool(sympy.expand(expr.xreplace(shifted)).is_nonnegative)
+
+
+def _expanded_terms(term: Any) -> int:
+    """How many terms a product becomes when each factor is a sum of two."""
+    powers = term.as_coeff_Mul()[1].as_powers_dict().values()
+    return math.prod(abs(int(power)) + 1 for power in powers if power.is_Integer)
 
 
 def _wrap(expr: Any) -> Scalar:
@@ -40,6 +57,7 @@ def _wrap(expr: Any) -> Scalar:
     return int(expr) if expr.is_Integer else Symbolic(expr)
 
 
+@functools.lru_cache(maxsize=4096)
 def _floor_divide(dividend: Any, divisor: Any) -> Scalar:
     quotient = sympy.cancel(sympy.sympify(dividend) / divisor)
     if _assumed(quotient).is_integer:

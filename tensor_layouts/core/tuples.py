@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from tensor_layouts.core.limits import check_depth
-from tensor_layouts.core.scalars import as_scalar, public
+from tensor_layouts.core.limits import check_depth, check_enumerable
+from tensor_layouts.core.scalars import as_scalar, public, refusal
 from tensor_layouts.errors import LayoutError, describe, operation
 
 __all__ = [
@@ -123,7 +124,10 @@ def coords_all_none(a: Tree) -> bool:
 
 def as_tuple(x: Any) -> tuple[Any, ...]:
     """The top-level items; a leaf counts as one."""
-    return tuple(x) if is_iterable(x) else (x,)
+    if not is_iterable(x):
+        return (x,)
+    check_enumerable(operator.length_hint(x))
+    return tuple(x)
 
 
 def as_list(x: Any) -> list[Any]:
@@ -133,6 +137,8 @@ def as_list(x: Any) -> list[Any]:
 
 def as_shape(items: Sequence[Tree]) -> Tree:
     """A lone item as itself, any other number of them as a tuple."""
+    if not isinstance(items, Sequence):
+        raise TypeError(f"expected a sequence of modes, not {describe(items)}")
     return items[0] if len(items) == 1 else tuple(items)
 
 
@@ -144,7 +150,7 @@ def unwrap(t: Tree) -> Tree:
 @operation
 def normalize(x: Any) -> Tree:
     """Nested iterables of integers as nested tuples of Python integers."""
-    return tuple(map(normalize, x)) if is_iterable(x) else public(as_scalar(x, "a leaf"))
+    return tuple(map(normalize, as_tuple(x))) if is_iterable(x) else public(as_scalar(x, "a leaf"))
 
 
 @operation
@@ -174,14 +180,18 @@ def compatible(a: Tree, b: Tree) -> bool:
 @operation
 def tuple_max(a: Tree) -> Any:
     """The largest leaf."""
-    if not leaves(a):
+    scalars = _scalars(a)
+    if not scalars:
         raise LayoutError("there are no leaves")
-    return max(leaves(a))
+    largest = max(scalars)
+    if not all(largest >= scalar for scalar in scalars):
+        raise refusal("", f"{largest} is the largest", *scalars)
+    return public(largest)
 
 
 def product_each(shape: Tree) -> tuple[Any, ...]:
     """The size of each top-level mode."""
-    return tuple(map(product, as_tuple(shape)))
+    return tuple(map(product, shape if isinstance(shape, tuple | list) else (shape,)))
 
 
 def transform_tuple(t: Tree, f: Callable[[Any], Any]) -> Tree:

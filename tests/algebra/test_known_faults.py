@@ -1,0 +1,106 @@
+"""Small inputs on which some public layout library is silently wrong."""
+
+import numpy as np
+import pytest
+from support.laws import values
+
+import tensor_layouts as tl
+from tensor_layouts import ComposedLayout, Layout, LayoutError, Swizzle, compose
+from tensor_layouts.analysis import from_F2_matrix, is_surjective, to_F2_matrix
+
+TILE = compose(Swizzle(3, 3, 3), Layout((8, 64), (64, 1)))
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands", "reason"),
+    [
+        (compose, (Layout((4, 6, 8), (2, 3, 5)), Layout(6, 3)), "0, 6, 7, 8, 9, 15"),
+        (compose, (Layout((6, 2), (1, 7)), Layout((3, 2), (2, 3))), "carry"),
+        (tl.zipped_divide, (Layout((12, (4, 8)), (7, (1, 30))), 128), "does not divide"),
+        (tl.complement, (Layout((2, 2), (1, 1)), 8), "overlap"),
+        (tl.left_inverse, (Layout((2, 2), (2, 3)),), "cannot be told apart"),
+        (Swizzle, (3, 0, 1), "overlap"),
+    ],
+)
+def test_what_has_no_lawful_answer_is_refused(operation, operands, reason):
+    with pytest.raises(LayoutError, match=reason):
+        operation(*operands)
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands", "expected"),
+    [
+        (compose, (Layout((4, 2, 8), (3, 12, 97)), Layout(3, 3)), Layout(3, 9)),
+        (compose, (Layout((8, 8), (3, 97)), Layout(3, 3)), Layout(3, 9)),
+        (tl.zipped_divide, (Layout((4, 8), (1, 4)), 8), Layout((8, 4), (1, 8))),
+        (
+            tl.logical_divide,
+            (Layout((64, 50, 80), (16000, 160, 1)), (32, None, 40)),
+            Layout(((32, 2), 50, (40, 2)), ((16000, 512000), 160, (1, 40))),
+        ),
+        (tl.logical_product, (Layout((2, 5), (5, 1)), 4), Layout(((2, 5), 4), ((5, 1), 10))),
+        (tl.coalesce, (Layout((2, (1, 6)), (1, (6, 2))), (1, 1)), Layout((2, 6), (1, 2))),
+        (tl.complement, (ComposedLayout(Layout(8, 2), Layout(4, 1)), 8), Layout(2, 1)),
+        (tl.left_inverse, (Layout((4, 8), (1, 5)),), Layout((5, 8), (1, 4))),
+        (tl.upcast, (TILE, 2), compose(Swizzle(3, 2, 3), Layout((8, 32), (32, 1)))),
+        (tl.cosize, (compose(Swizzle(2, 0, 2), Layout(5, 1)),), 6),
+        (tl.cosize, (Layout(4, -1),), 4),
+        (tl.cosize, (Layout(0, 3),), 0),
+        (Swizzle(0, 4, 0), (123,), 123),
+        (tl.size, (Layout((np.int32(65536), np.int32(65536))),), 2**32),
+        (is_surjective, (Layout(4, 2), 4), False),
+    ],
+)
+def test_the_right_answer(operation, operands, expected):
+    assert operation(*operands) == expected
+
+
+def test_a_layout_after_a_swizzle():
+    result = compose(Layout((2, 2, 2), (1, 3, 4)), Swizzle(1, 0, 2))
+    assert values(result) == [0, 1, 3, 4, 5, 4, 8, 7]
+
+
+def test_a_nested_tiler_divides_nested_modes():
+    assert tl.zipped_divide(Layout(((4, 4), 8), ((1, 4), 16)), ((2, 2), 4))[0].stride == (
+        (1, 4),
+        16,
+    )
+
+
+def test_a_product_carries_the_right_swizzle():
+    result = tl.logical_product(Layout(2, 1), TILE)
+    assert result.outer == Swizzle(3, 4, 3)
+    assert values(result) == [i + 2 * value for value in values(TILE) for i in range(2)]
+
+
+def test_padded_blocks_do_not_overlap():
+    assert tl.tile_to_shape(Layout((8, 64), (72, 1)), (16, 64))(8, 0) == 576
+
+
+def test_pipeline_stages_keep_the_swizzle():
+    stages = tl.tile_to_shape(TILE, (128, 64, 3))
+    assert (stages.outer, tl.product_each(stages.shape)) == (TILE.outer, (128, 64, 3))
+    assert [stages(1, 0, stage) for stage in range(3)] == [72, 8192 + 72, 16384 + 72]
+
+
+def test_slices_keep_their_offsets():
+    assert TILE(1, None)(0) == 72
+    layout = compose(Swizzle(1, 0, 2), Layout((2, 2), (1, 3)))
+    sliced, offset = tl.slice_and_offset((None, 1), layout)
+    assert [offset + value for value in values(sliced)] == [3, 5]
+
+
+def test_a_bit_matrix_returns_to_its_layout():
+    assert from_F2_matrix(to_F2_matrix(TILE), (8, 64)) == TILE
+
+
+@pytest.mark.parametrize("layout", [Layout(4, 3), Layout((2, 2), (1, 1)), Layout((8, 64), (72, 1))])
+def test_carries_have_no_bit_matrix(layout):
+    with pytest.raises(ValueError, match="linear"):
+        to_F2_matrix(layout)
+
+
+def test_a_swizzle_may_reach_above_its_inner_layout():
+    layout = compose(Swizzle(1, 0, -2), Layout(4, 1))
+    assert values(layout) == [0, 5, 2, 7]
+    assert to_F2_matrix(layout) == [[1, 0], [0, 1], [1, 0]]

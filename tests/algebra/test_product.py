@@ -1,0 +1,138 @@
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import strategies as some
+from support.laws import (
+    are_apart,
+    attempt,
+    combined,
+    core_of,
+    indices_of,
+    is_xor,
+    mode_sizes,
+    packing,
+    paired,
+    sums,
+    values,
+)
+
+import tensor_layouts as tl
+from tensor_layouts import ComposedLayout, Layout, LayoutError, Swizzle, logical_product, size
+
+POWERS = some.POWER_OF_TWO
+
+
+def tight_starts(block, tiler):
+    slots = packing(values(block), count=max(indices_of(tiler)) + 1)
+    return slots and [slots[index] for index in indices_of(tiler)]
+
+
+def check(block, tiler, result):
+    """Copies of the block, apart, in the tiler's order, and packed if they can be."""
+    starts, order = values(result)[:: size(block)], indices_of(tiler)
+    assert values(result) == combined(block, [values(block), starts])
+    assert mode_sizes(result) == [size(block), len(order)]
+    if min(order) >= 0:
+        assert are_apart(values(block), starts)
+        assert sorted(set(zip(order, starts, strict=True))) == list(
+            zip(sorted(set(order)), sorted(set(starts)), strict=True)
+        )
+        assert tight_starts(block, tiler) in (None, starts)
+
+
+@some.examples(600)
+@given(
+    st.one_of(some.plain(16), some.gapped(POWERS, 16), some.xor_layouts(8)),
+    st.one_of(st.integers(1, 6), some.offset_layouts(16), some.swizzled(32)),
+)
+def test_a_product_obeys_the_law_or_is_refused(block, tiler):
+    if (result := attempt(logical_product, block, tiler)) is not None:
+        check(block, tiler, result)
+
+
+@some.examples(200)
+@given(some.gapped(limit=16), some.swizzles(), some.padded(32), st.sampled_from([0, 0, 3, 16]))
+def test_a_swizzled_tiler_always_has_an_exact_product(block, swizzle, inner, offset):
+    tiler = ComposedLayout(swizzle, inner, offset=offset)
+    check(block, tiler, logical_product(block, tiler))
+
+
+@given(some.compact(POWERS, 16), some.swizzles(), some.compact(POWERS, 64))
+def test_a_compact_block_carries_the_swizzle_over(block, swizzle, inner):
+    result = logical_product(block, ComposedLayout(swizzle, inner))
+    assert isinstance(result, Layout) or (
+        isinstance(result.outer, Swizzle) and isinstance(result.inner, Layout)
+    )
+
+
+@given(some.gapped(POWERS, 16), st.one_of(some.gapped(POWERS, 16), some.xor_layouts(16)))
+def test_powers_of_two_always_multiply(block, tiler):
+    check(block, tiler, logical_product(block, tiler))
+
+
+@given(some.composed(16), some.gapped(POWERS, 8))
+def test_a_composed_block_keeps_its_outer(block, tiler):
+    core = core_of(block)
+    if (plain := attempt(logical_product, core, tiler)) is not None:
+        starts = values(plain)[:: size(core)]
+        assert values(logical_product(block, tiler)) == combined(block, [values(core), starts])
+
+
+@some.examples(200)
+@given(
+    st.sampled_from([logical_product, tl.zipped_product, tl.tiled_product, tl.flat_product]),
+    st.one_of(
+        some.gapped(POWERS, 16),
+        st.builds(ComposedLayout, some.swizzles(), some.compact(POWERS, 16)),
+    ),
+    st.data(),
+)
+def test_a_tuple_repeats_each_mode_on_its_own(product, block, data):
+    leaf = st.one_of(st.sampled_from([1, 2, 4]), some.gapped(POWERS, 4))
+    tiler = data.draw(some.tilers(block, lambda _: leaf, blanks=product is logical_product))
+    pairs = [
+        ([0], values(mode)) if leaf in (None, ...) else (values(mode), tight_starts(mode, leaf))
+        for mode, leaf in paired(core_of(block), tiler)
+    ]
+    parts = itertools.chain(*(pairs if product is logical_product else zip(*pairs, strict=True)))
+    assert values(product(block, tiler)) == combined(block, list(parts))
+
+
+@some.examples(200)
+@given(st.booleans(), some.offset_layouts(16), st.one_of(some.plain(16), some.swizzled(16)))
+def test_blocked_and_raked_products_interleave_the_logical_one(raked, block, tiler):
+    logical = attempt(logical_product, block, tiler)
+    result = attempt(tl.raked_product if raked else tl.blocked_product, block, tiler)
+    assert (result is None) == (logical is None)
+    if result is not None:
+        pairs = list(itertools.zip_longest(mode_sizes(block), mode_sizes(tiler), fillvalue=1))
+        assert mode_sizes(result) == [n * m for n, m in pairs]
+        steps = tl.prefix_product([pair[::-1] if raked else pair for pair in pairs])
+        digits = [
+            [k * step[half != raked] for k in range(pair[half])]
+            for half in (0, 1)
+            for pair, step in zip(pairs, steps, strict=True)
+        ]
+        table = values(result)
+        assert [table[index] for index in sums(digits)] == values(logical)
+
+
+def test_a_block_may_run_backwards():
+    assert logical_product(Layout(4, -1), 3) == Layout((4, 3), (-1, 4))
+
+
+def test_a_block_with_holes_takes_cutes_places_where_they_are_apart():
+    result = logical_product(Layout((8, 2), (18, 5)), Layout(6, 2))
+    assert result == Layout(((8, 2), (3, 2)), ((18, 5), (2, 144)))
+
+
+def test_an_xor_block_gives_xor_strides():
+    block = Layout((2, 2), (tl.XorStride(3), tl.XorStride(1)))
+    assert is_xor(logical_product(block, 4))
+
+
+def test_overlapping_blocks_are_refused():
+    with pytest.raises(LayoutError, match="overlap"):
+        logical_product(Layout((2, 2), (1, 1)), 2)
