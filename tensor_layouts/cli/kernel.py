@@ -92,7 +92,7 @@ def kernel(
     elif output is None:
         print(source, end="")
     else:
-        print(f"Wrote {output}: {name}, a {made.plan.strategy} copy of {src} to {dst}.")
+        print(f"Wrote {output}: the kernel {name}, from {src} to {dst}.")
 
 
 def plan_fields(plan: Plan) -> dict[str, Any]:

@@ -27,14 +27,23 @@ class Node:
     children: tuple[Node, ...] = ()
 
 
-# Replaced by as many spaces, so that columns stay true.
+# Both are replaced by as many spaces, so that columns stay true.
+_BLANKS = re.compile(
+    r"""
+      [^\S\n] | [\ufeff\u200b] | \\(?=\r?\n)
+    | ["'`\u2018\u2019\u201c\u201d]
+    | \x1b\[[0-9;]*[mK]                                # a compiler's colours
+    """,
+    re.VERBOSE,
+)
 _NOISE = re.compile(
     r"""
-      \#(?![^\W\d]) .* | (?:^|(?<=[;,(<>{}\ufeff])) [ \t]* // .*    # comments
+      \#(?![^\W\d]) .* | (?:^|(?<=[;,(<>{}])) \ * // .*  # comments
+    | ^\ * [^\W\d]\w* \ *:                             # a label, as in "sA: (4,8):(1,4)"
+      (?=\ *(?:(?:\([^:@*\n]*\)|_?\d+)\ *:|\w*ptr\[|Sw?<|ArithTuple|tensor<))
     | \b(?:const|constexpr|static|typename|struct|class|using|auto)\b (?=\s+(?!o\b)[^\W\d])
-    | \( (?:(?:unsigned|long|int|u?int\d+_t|size_t)\ ?)+ \) (?=-?\d)    # the cast in C<(int)64>
-    | \* (?=\s*>) | (?<=>) [^\S\n]* &+    # of C++ pointers and references
-    | ["'`\u2018\u2019\u201c\u201d\ufeff\u200b] | \\(?=\r?\n) | [^\S\n]
+    | \( (?:(?:unsigned|long|int|u?int\d+_t|size_t)\ ?)+ \) (?=-?\d)  # the cast in C<(int)64>
+    | \* (?=\s*>) | (?<=>) \ * &+                      # of C++ pointers and references
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -54,7 +63,11 @@ def statements(text: str) -> list[Node]:
     """The expressions and ``name = expression`` definitions that ``;`` or line breaks separate."""
     if len(text) > MAX_LENGTH:
         raise ParseError(f"the text is longer than the limit of {MAX_LENGTH} characters")
-    plain = _NOISE.sub(lambda noise: " " * len(noise[0]), text).replace("\u2212", "-")
+    plain = text.replace("\u2212", "-")
+    for pattern in (_BLANKS, _NOISE):
+        plain = pattern.sub(lambda found: " " * len(found[0]), plain)
+    if not plain.strip():
+        raise error_at(text, 0, "expected a layout, found nothing")
     depth = 0
     for bracket in re.finditer(r"([(\[{<])|[)\]}>]", plain):
         depth += 1 if bracket[1] else -1

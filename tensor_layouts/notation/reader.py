@@ -27,7 +27,7 @@ Step: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], Any
 """An operation of the algebra, its arguments, its keywords and its result."""
 
 _TENSORS = {"tensor", "Tensor", "memref", "coord_tensor", "memdesc"}
-_POINTER = re.compile(r"(?:\w+_)?ptr|(?:View|ConstView|Array)Engine|ArithmeticTupleIterator")
+_POINTER = re.compile(r"(?:\w+_)?ptr|(?:View|ConstView|Array)Engine|\w+_iterator|\w+Iterator")
 _SWIZZLES = {"S", "Sw", "Swizzle"}
 _RUN_TIME_INTEGER = re.compile(r"(?:unsigned +|long +)*(?:int|long|unsigned)|u?int\d+_t|size_t")
 _TEMPLATE_FUNCTIONS = {"upcast", "downcast", "group"}
@@ -154,7 +154,7 @@ class Reader:
             raise self._error(operators[1], f"expected brackets round one {node.text!r} of two")
         if node.text == ":":
             # In `8:2 // stride`, neither reading is safe.
-            for part in _walk(node.children[-1], into=("run", "sign")):
+            for part in _walk(node.children[-1], lambda outer: outer.kind in ("run", "sign")):
                 if part.text == "//":
                     problem = "expected brackets round a division, or '#' before a comment"
                     raise self._error(part, problem)
@@ -272,12 +272,18 @@ class Reader:
 
     def _pointer(self, description: Sequence[Node]) -> Pointer:
         """The element width, address and swizzle, wherever they stand in a pointer's type."""
-        nodes = [node for part in description for node in _walk(part)]
+        nodes = [node for part in description for node in _walk(part, _leads_to_elements)]
         names = [node for node in nodes if node.kind == "name"]
-        widths = (element_bits(_unqualified(node).split()[-1]) for node in names)
+        widths = (element_bits(_unqualified(node).removeprefix("unsigned ")) for node in names)
         addresses = (printed_pointer(n.text).address for n in nodes if n.text.startswith("0x"))
-        swizzles = (self._value(n) for n in names if _unqualified(n) in _SWIZZLES and n.children)
+        known = (n for n in names if _unqualified(n) in _SWIZZLES or n.text in self._defined)
+        swizzles = (value for value in map(self._value, known) if isinstance(value, Swizzle))
         return Pointer(next(filter(None, widths), None), next(addresses, 0), next(swizzles, None))
+
+
+def _leads_to_elements(node: Node) -> bool:
+    """Not into any other type: the elements of a ``complex<float>`` are no floats."""
+    return node.kind != "name" or bool(_POINTER.fullmatch(_unqualified(node)))
 
 
 def _shape_and_stride(shape: Any, stride: Any) -> Layout:
@@ -290,8 +296,8 @@ def _unqualified(node: Node) -> str:
     return re.split(r"::|\.", node.text)[-1]
 
 
-def _walk(node: Node, into: Sequence[str] | None = None) -> Iterator[Node]:
+def _walk(node: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
     yield node
-    if into is None or node.kind in into:
+    if enters(node):
         for child in node.children:
-            yield from _walk(child, into)
+            yield from _walk(child, enters)

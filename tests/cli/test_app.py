@@ -42,7 +42,7 @@ def test_help_loads_nothing_heavy():
     [
         (["shw"], 2, "No such command"),
         (["show", "--colour"], 2, "No such option"),
-        (["show"], 1, "standard input, column 1: expected a number"),
+        (["show"], 1, "standard input, column 1: expected a layout, found nothing"),
         (["show", "(4,8", "4:1"], 1, "argument 1, column 5: expected ',' or ')'"),
         (["show", "4:1\n8:1", "\n(4,8):1"], 1, "argument 2, line 2, column 6: the shape"),
         (["show", "-f", "absent.txt"], 1, "absent.txt: No such file"),

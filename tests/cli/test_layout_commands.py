@@ -25,9 +25,19 @@ def test_show_prints_properties_and_the_grid(run):
 def test_show_as_json(run):
     plain, symbolic, coordinates = run("show", "(2,2):(-1,0)", "M:2", "4:1@1", "--json").records()
     assert plain == {
-        **{"version": 1, "layout": "(2, 2) : (-1, 0)", "shape": [2, 2], "stride": [-1, 0]},
-        **{"tensor": None, "size": 4, "cosize": 2, "rank": 2, "depth": 1},
-        **{"least": -1, "greatest": 0, "injective": False, "bijective": False},
+        "version": 1,
+        "layout": "(2, 2) : (-1, 0)",
+        "shape": [2, 2],
+        "stride": [-1, 0],
+        "tensor": None,
+        "size": 4,
+        "cosize": 2,
+        "rank": 2,
+        "depth": 1,
+        "least": -1,
+        "greatest": 0,
+        "injective": False,
+        "bijective": False,
         "coalesced": "(2, 2) : (-1, 0)",
     }
     assert (symbolic["size"], symbolic["cosize"]) == ("M", "2*M - 1")

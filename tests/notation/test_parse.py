@@ -41,6 +41,7 @@ SPELLINGS = {
     "ArithTuple(_0,_0) o (512,256):(_1@1,_1@0)": Layout((512, 256), (E(1), E(0))),
     "((_2,_3),_4):((_1@0@0,_1@1@0),_1@1)": Layout(((2, 3), 4), ((E(0, 0), E(0, 1)), E(1))),
     "_32:_1 o _-4 o Sw<2,1,3>": ComposedLayout(Layout(32, 1), Swizzle(2, 1, 3), offset=-4),
+    "M:1 o K:1": ComposedLayout(Layout(M, 1), Layout(K, 1)),
     # Python
     "((16, 2), (5,)):((1, 16), (32,))": Layout(((16, 2), (5,)), ((1, 16), (32,))),
     "Layout((4, 8), (1, 4))": Layout((4, 8), (1, 4)),
@@ -105,6 +106,7 @@ def test_spellings(text):
         lambda text: f"\ufeff  {text} ;\r\n\r\n",
         lambda text: text.replace(",", " ,\r\n\t").replace(" o ", "\n  ∘ "),
         lambda text: f"# a title\n// and more\nmine = {text}  # a remark",
+        lambda text: f"\x1b[01m\x1b[K{text}\x1b[m",
         lambda text: f"`{text}`".replace(" ", "\u00a0").replace("-", "\u2212"),
     ],
 )
@@ -146,6 +148,11 @@ def test_a_byte_swizzle_reaches_the_same_memory_on_elements(bits, address):
         assert aligned * 8 + layout(index) * bits == Swizzle(3, 4, 3)(byte) * 8 + bit
 
 
+def test_a_label_before_a_printed_layout_is_skipped():
+    assert parse("  tAsA : Sw<3,3,3> o _0 o (_8,_64):(_64,_1)") == ATOM
+    assert parse("gA: (_8,_64):(_64,_1)") == parse("gA: ptr[8b](0x10) o (8,64):(64,1)") == ROWS
+
+
 def test_definitions_pasted_from_a_kernel():
     source = """
         static constexpr int kBlockM = 128;  // rows
@@ -154,6 +161,7 @@ def test_definitions_pasted_from_a_kernel():
         using Smem = decltype(tile_to_shape(Atom{}, Shape<Int<kBlockM>, Int<kBlockM / 2>>{}));
     """
     assert parse(source) == tile_to_shape(ATOM, (128, 64))
+    assert parse("W = S<3,4,3>; ptr<f16, smem, W> o (8,64):(64,1)") == ATOM
     assert parse("auto A = M:K\no_layout = A\n(o_layout)") == Layout(M, K)
 
 

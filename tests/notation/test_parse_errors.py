@@ -10,7 +10,8 @@ from tensor_layouts.notation.errors import MAX_LENGTH, MAX_NESTING
 
 # A bar stands just before the place that the error points at.
 ERRORS = {
-    "|": "expected a number, a name or '(', found the end",
+    "|  # only a comment": "expected a layout, found nothing",
+    "4:|": "expected a number, a name or '(', found the end",
     "(4,8):(1,4|": "expected ',' or ')', found the end",
     "(4 |8):(1,4)": "expected ',' or ')', found '8'",
     "(4,|,8):(1,4)": "expected a number, a name or '(', found ','",
@@ -38,6 +39,8 @@ ERRORS = {
     "|Sw<3,0,3> o smem_ptr[16b](unset) o 8:1": "would split elements of 16 bits",
     "|Sw<3,4,3>_smem_ptr[16b](0x401) o 8:1": "0x401 is no address of an element",
     "tensor<|ptr<thing, smem, S<3,4,3>> o 8:1>": "of unknown width",
+    "|Tensor<swizzle_ptr<Sw<3,4,3>, smem_ptr<complex<float>*>>, 8:1>": "of unknown width",
+    "|Tensor<swizzle_ptr<Sw<3,4,3>, smem_ptr<long int*>>, 8:1>": "of unknown width",
     "size|<0>(4:1):1": "one list of arguments",
     "A = 4:1; |A = 8:1": "A is defined twice",
     "|A = B; B = A; A": "A is defined by itself",
