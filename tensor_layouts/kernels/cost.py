@@ -59,7 +59,9 @@ def estimate(schedule: Schedule, sizes: Mapping[str, int] | None = None) -> Cost
     src_run, dst_run = schedule.src_run, schedule.dst_run
     src_bytes, dst_bytes = src_run.length * src_size, dst_run.length * dst_size
     halo = math.prod(schedule.box) / math.prod(schedule.tile)
-    reads = (8 + 0.3 * (SECTOR_BYTES - src_run.grain * src_size)) / src_bytes + 0.15 * (halo - 1)
+    reads = (8 + 0.3 * max(SECTOR_BYTES - src_run.grain * src_size, 0)) / src_bytes + 0.15 * (
+        halo - 1
+    )
     split = dst_run.grain * dst_size < SECTOR_BYTES and not schedule.sector_aligned
     writes = (5 + 25 * split) / dst_bytes
     block_bytes = per_block * src_size

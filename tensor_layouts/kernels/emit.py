@@ -8,60 +8,13 @@ from collections.abc import Iterator, Sequence
 
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.expressions import c_expression, c_type
+from tensor_layouts.kernels.helpers import ELEMENT, helpers_for
 from tensor_layouts.kernels.indexing import Value, variable
 from tensor_layouts.kernels.numerics import constant_literal, elementwise
 
 __all__ = ["cuda_source", "launcher_source"]
 
 _LINE = 100
-_ELEMENT = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
-_INLINE = "__device__ __forceinline__"
-
-# Helpers by the name that the kernel calls, each printed only if it is used.
-_HELPERS = {
-    "load": f"""template <class Vector, class Element>
-{_INLINE} Vector load(const Element* from) {{
-  return *reinterpret_cast<const Vector*>(from);
-}}""",
-    "store": f"""template <class Vector, class Element>
-{_INLINE} void store(Element* to, Vector value) {{
-  *reinterpret_cast<Vector*>(to) = value;
-}}""",
-    "copy_async": f"""// Starts a copy from global to shared memory that passes through no register.
-template <class Vector, class Element>
-{_INLINE} void copy_async(Element* to, const Element* from) {{
-#if __CUDA_ARCH__ >= 800
-  const unsigned address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  if (sizeof(Vector) == 16) {{
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
-  }} else {{
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
-                 "n"(sizeof(Vector)));
-  }}
-#else
-  *reinterpret_cast<Vector*>(to) = *reinterpret_cast<const Vector*>(from);
-#endif
-}}""",
-    "await_copies": f"""{_INLINE} void await_copies() {{
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}}""",
-    "halves": f"""// A word made of half A of a and half B of b.
-template <int A, int B>
-{_INLINE} unsigned halves(unsigned a, unsigned b) {{
-  return __byte_perm(a, b, 0x5410 + 0x22 * A + 0x2200 * B);
-}}""",
-    "bytes": f"""// A word made of byte A of a, byte B of b, and so on.
-template <int A, int B, int C, int D>
-{_INLINE} unsigned bytes(unsigned a, unsigned b, unsigned c, unsigned d) {{
-  return __byte_perm(__byte_perm(a, b, 0x40 + A + 16 * B), __byte_perm(c, d, 0x40 + C + 16 * D),
-                     0x5410);
-}}""",
-    "joined": f"""{_INLINE} unsigned long long joined(unsigned low, unsigned high) {{
-  return static_cast<unsigned long long>(high) << 32 | low;
-}}""",
-}
 
 
 def _comment(text: str) -> str:
@@ -76,15 +29,15 @@ def _scalar_type(program: ir.Program) -> str:
 def _parameters(program: ir.Program, restrict: str) -> list[tuple[str, str]]:
     function = program.function
     parameters = [
-        (f"const {_ELEMENT[function.src.itemsize]}*{restrict}", "src"),
-        (f"{_ELEMENT[function.dst.itemsize]}*{restrict}", "dst"),
+        (f"const {ELEMENT[function.src.itemsize]}*{restrict}", "src"),
+        (f"{ELEMENT[function.dst.itemsize]}*{restrict}", "dst"),
         *(("int", size) for size in program.sizes),
     ]
     for k, dtype in enumerate(program.scalars):
         if dtype is None:
             parameters.append((_scalar_type(program), f"scalar{k}"))
         else:
-            bits = "unsigned long long" if dtype.itemsize == 8 else _ELEMENT[dtype.itemsize]
+            bits = "unsigned long long" if dtype.itemsize == 8 else ELEMENT[dtype.itemsize]
             parameters.append((f"const {bits}*{restrict}", f"scalar{k}_at"))
     return parameters
 
@@ -113,7 +66,7 @@ def cuda_source(program: ir.Program) -> str:
         setup.append(f"const int {name} = {address} % {ir.SECTOR_BYTES} / {dtype.itemsize};")
     setup = [line for line in setup if re.search(rf"\b{line.split()[2]}\b", body)]
     if program.shared_elements:
-        element = _ELEMENT[function.src.itemsize]
+        element = ELEMENT[function.src.itemsize]
         setup.insert(0, f"__shared__ __align__(128) {element} tile[{program.shared_elements}];")
     if program.fill_bits is not None and "fill" in body:
         bits = "unsigned long long" if function.dst.itemsize == 8 else "unsigned"
@@ -125,7 +78,7 @@ def cuda_source(program: ir.Program) -> str:
             cast = "__uint_as_float" if function.work.itemsize == 4 else "__longlong_as_double"
             value = f"{cast}({name}(*scalar{k}_at))"
             setup.append(f"const {_scalar_type(program)} scalar{k} = {value};")
-    helpers = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[<(]", body)]
+    helpers = helpers_for(body, program.prefetch)
     start = f'extern "C" __global__ void __launch_bounds__({program.threads}) {program.name}('
     kernel = [
         _signature(start, _parameters(program, " __restrict__")),
@@ -192,10 +145,15 @@ def _at(pointer: str, offset: Value) -> str:
     return f"&{pointer}[{c_expression(offset)}]"
 
 
+def _held(body: tuple[ir.Statement, ...]) -> ir.Stage | None:
+    return next((s for s in ir.walk(body) if isinstance(s, ir.Stage) and s.held), None)
+
+
 class _Printer:
     def __init__(self, program: ir.Program) -> None:
         self.program, self.function = program, program.function
         self.register_bytes: dict[str, int] = {}
+        self.slot, self.copies_started = "", False
         self.scalars = "".join(f", scalar{k}" for k in range(len(program.scalars)))
 
     def statements(self, body: Sequence[ir.Statement], indent: str) -> Iterator[str]:
@@ -216,10 +174,19 @@ class _Printer:
             case ir.Let(name, value, low, high):
                 kind = c_type(variable(name, low, high))
                 yield f"{indent}const {kind} {name} = {c_expression(value)};"
+            case ir.For(name, count, body, _) if not self.slot and (held := _held(body)):
+                self.slot = name if count > 1 else "0"
+                yield f"{indent}Held<{ELEMENT[held.count * itemsize]}> held[{count}];"
+                yield from self._statement(statement, indent, last)
+                yield f"{indent}#pragma unroll"
+                yield f"{indent}for (int k = 0; k < {count}; ++k) {{"
+                yield f"{indent}  if (held[k].to >= 0) store(&tile[held[k].to], held[k].value);"
+                yield f"{indent}}}"
+                self.slot = ""
             case ir.For(_, 1, body, _) | ir.If((), body, _):
                 yield from self.statements(body, indent) if last else self._block("", body, indent)
             case ir.For(name, count, body, unroll):
-                yield f"{indent}#pragma unroll{'' if unroll else ' 1'}"
+                yield f"{indent}#pragma unroll{'' if unroll is True else f' {max(unroll, 1)}'}"
                 start = f"for (int {name} = 0; {name} < {count}; ++{name}) "
                 yield from self._block(start, body, indent)
             case ir.If(condition, body, otherwise):
@@ -230,8 +197,13 @@ class _Printer:
                     yield f"{close} else {{"
                     yield from self.statements(otherwise, indent + "  ")
                 yield close
+            case ir.Stage(shared, source, count, True):
+                value = f"read<{ELEMENT[count * itemsize]}>({_at('src', source)})"
+                yield _wrapped(
+                    f"held[{self.slot}] = {{", [c_expression(shared), value], "};", indent
+                )
             case ir.Stage(shared, source, count):
-                vector, ends = _ELEMENT[count * itemsize], [_at("tile", shared), _at("src", source)]
+                vector, ends = ELEMENT[count * itemsize], [_at("tile", shared), _at("src", source)]
                 if count > 1 and count * itemsize < 4:
                     yield _wrapped(
                         f"store<{vector}>(", [ends[0], f"load<{vector}>({ends[1]})"], ");", indent
@@ -239,19 +211,23 @@ class _Printer:
                 elif count * itemsize < 4:
                     yield f"{indent}{ends[0][1:]} = {ends[1][1:]};"
                 else:
+                    self.copies_started = True
                     yield _wrapped(f"copy_async<{vector}>(", ends, ");", indent)
             case ir.Barrier():
-                yield f"{indent}await_copies();"
+                if self.copies_started:
+                    yield f"{indent}await_copies();"
                 yield f"{indent}__syncthreads();"
             case ir.Load(register, space, offset, count):
                 size = self.register_bytes[register] = count * itemsize
                 place = _at(space, offset)
-                text = place[1:] if count == 1 else f"load<{_ELEMENT[size]}>({place})"
-                yield f"{indent}const {_ELEMENT[max(size, 4)]} {register} = {text};"
+                text = place[1:] if count == 1 else f"load<{ELEMENT[size]}>({place})"
+                if space == "src":
+                    text = f"read<{ELEMENT[size]}>({place})"
+                yield f"{indent}const {ELEMENT[max(size, 4)]} {register} = {text};"
             case ir.Store(offset, elements):
                 size = len(elements) * self.function.dst.itemsize
                 parts = self._parts(elements)
-                vector = _ELEMENT[size]
+                vector = ELEMENT[size]
                 if size == 8 * len(parts):
                     vector = "ulonglong2" if size == 16 else "unsigned long long"
                 start = f"store<{vector}>({_at('dst', offset)}, "

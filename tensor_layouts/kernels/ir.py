@@ -51,7 +51,7 @@ constexpr continue decltype default delete do double else enum explicit export e
 for friend goto if inline int long main mutable namespace new noexcept not nullptr operator or
 private protected public register return short signed sizeof static struct switch template this
 throw true try typedef typeid typename union unsigned using virtual void volatile while xor
-bytes convert convert_pair copy_async dst halves joined load max min src store stream"""
+bytes convert convert_pair copy_async dst halves joined load max min read src store stream"""
 
 
 def is_c_name(name: object) -> bool:
@@ -86,7 +86,8 @@ class For:
     name: str
     count: int
     body: tuple[Statement, ...]
-    unroll: bool
+    unroll: bool | int
+    """Wholly, not at all, or this many passes at a time."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ class Stage:
     shared: Value
     source: Value
     count: int
+    held: bool = False
+    """Keep the data in registers until the enclosing loop ends, so that its loads overlap."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,8 @@ class Program:
     threads: int
     shared_elements: int
     body: tuple[Statement, ...]
+    prefetch: int = 0
+    """Have each read bring this many aligned bytes into L2: 128, 256, or 0 for no more."""
 
 
 def walk(body: tuple[Statement, ...]) -> Iterator[Statement]:
@@ -190,7 +195,7 @@ class Builder:
         self._scopes.pop()
 
     @contextlib.contextmanager
-    def loop(self, name: str, count: int, *, unroll: bool = True) -> Iterator[Value]:
+    def loop(self, name: str, count: int, *, unroll: bool | int = True) -> Iterator[Value]:
         with self._nested() as body:
             yield variable(name, 0, count - 1)
         self.add(For(name, count, tuple(body), unroll))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from tensor_layouts.core import modes as flat
@@ -34,6 +34,7 @@ from tensor_layouts.kernels.schedule import Schedule, item_layout
 __all__ = ["block_count", "gather", "lower", "work_items"]
 
 _LONGEST_UNROLL = 16
+_MOST_HELD = 8
 LARGEST_GRID = (1 << 31) - 1
 
 
@@ -79,10 +80,14 @@ def _tile_numbers(code: Builder, schedule: Schedule, block: Value) -> Iterator[l
 
 
 @contextlib.contextmanager
-def work_items(code: Builder, count: int, threads: int, *, unroll: bool = True) -> Iterator[Value]:
+def work_items(
+    code: Builder, count: int, threads: int, *, unroll: bool | int = True
+) -> Iterator[Value]:
     """Deal ``count`` items out to the threads, and yield the current one."""
     passes = ceil_div(count, threads)
-    with code.loop("pass", passes, unroll=unroll and passes <= _LONGEST_UNROLL) as step:
+    with code.loop(
+        "pass", passes, unroll=4 if unroll is True and passes > _LONGEST_UNROLL else unroll
+    ) as step:
         item = variable(ir.THREAD, 0, threads - 1) + threads * step
         if passes == 1:
             item = code.let("item", item)
@@ -170,7 +175,9 @@ class _Tile:
         return [self.code.let(f"pitch{k}", stride) for k, stride in strides]
 
     @contextlib.contextmanager
-    def _rows(self, items: Layout, *, unroll: bool = True) -> Iterator[tuple[list[Value], Value]]:
+    def _rows(
+        self, items: Layout, *, unroll: bool | int = True
+    ) -> Iterator[tuple[list[Value], Value]]:
         """For each work item in a row that exists: the row's coordinate, and the place in it."""
         code = self.code
         with work_items(code, len(items), self.schedule.threads, unroll=unroll) as item:
@@ -186,42 +193,65 @@ class _Tile:
 
     def _stage(self) -> None:
         code, schedule, chunk = self.code, self.schedule, self.problem.chunk
-        corner, pitches = self._shared_corner, self._shared_strides
-        begin: Value = 0
-        end: Value = 1
-        for k in schedule.src_run.axes:
-            stride = self.src_strides[k]
-            near, far = self.firsts[k] * stride, (self.limits[k] - 1) * stride
-            begin, end = (
-                (begin + far, end + near) if nominal(stride) < 0 else (begin + near, end + far)
-            )
+        begin, end = self._reach(schedule.src_run.axes)
         begin, end = code.let("run_begin", begin), code.let("run_end", end)
+        corner, _ = self._shared_corner, self._shared_strides
+        steps = (
+            d
+            for k, d in enumerate(self.src_strides)
+            if k not in schedule.src_run.axes and schedule.box[k] > 1
+        )
+        exact = not math.gcd(*map(divisor, (corner + begin, end - begin, *steps))) % chunk
+        overhangs = not (exact or self.problem.src.outers)
+        low, high = self.problem.src_span()
+        held = schedule.held and len(schedule.writer) <= _MOST_HELD * schedule.threads
         code.add(ir.Comment("Copy the aligned chunks that cover each source row to shared memory."))
-        with self._rows(schedule.writer) as (row, number):
-            shared_row = code.let("tile_row", corner + dot(row, pitches))
-            skew = (shared_row + begin) % chunk
-            along = code.let("along", begin - skew + number * chunk)
-            with code.when(less(along, end)):
-                source = code.let("from", self.src_corner + dot(row, self.src_strides) + along)
-                shared = code.let("to", shared_row + along, low=0)
-                exact = skew == 0 and divisor(end - begin) % chunk == 0
-                self._stage_chunk(shared, source, exact or bool(self.problem.src.outers))
+        with self._chunks(begin, end, unroll=True) as (shared, source):
+            whole = less(low - 1, source) + less(source, high + 2 - chunk)
+            with code.when(whole if overhangs else []):
+                offsets = self._shared_address(shared), self.problem.src.address(source)
+                code.add(ir.Stage(*offsets, chunk, held))
+        if overhangs:
+            self._stage_overhang(begin, end)
         code.add(ir.Barrier())
 
-    def _stage_chunk(self, shared: Value, source: Value, inside: bool) -> None:
-        code, chunk, address = self.code, self.problem.chunk, self.problem.src.address
+    def _stage_overhang(self, begin: Value, end: Value) -> None:
+        code, chunk = self.code, self.problem.chunk
         low, high = self.problem.src_span()
-        whole = [] if inside else less(low - 1, source) + less(source, high + 2 - chunk)
-        with code.when(whole):
-            code.add(ir.Stage(self._shared_address(shared), address(source), chunk))
-        if whole:
-            with code.otherwise():
-                code.add(ir.Comment("This chunk overhangs the array."))
-                with (
-                    code.loop("k", chunk, unroll=False) as k,
-                    code.when(less(low - 1, source + k) + less(source + k, high + 1)),
-                ):
-                    code.add(ir.Stage(self._shared_address(shared) + k, source + k, 1))
+        first, last = (self.src_corner + reach for reach in self._reach(range(self.rank)))
+        code.add(
+            ir.Comment("The array's first and last chunk may overhang it: copy what is inside.")
+        )
+        with (
+            code.when(less(minimum(first - low, high + 1 - last), chunk)),
+            self._chunks(begin, end, unroll=False) as (shared, source),
+            code.when(less(minimum(source - low, high + 1 - chunk - source), 0)),
+            code.loop("k", chunk, unroll=False) as k,
+            code.when(less(low - 1, source + k) + less(source + k, high + 1)),
+        ):
+            code.add(ir.Stage(self._shared_address(shared) + k, source + k, 1))
+
+    def _reach(self, axes: Iterable[int]) -> tuple[Value, Value]:
+        """The half-open range of source offsets, from the corner, that these axes span."""
+        begin: Value = 0
+        end: Value = 1
+        for k in axes:
+            stride = self.src_strides[k]
+            near, far = self.firsts[k] * stride, (self.limits[k] - 1) * stride
+            near, far = (far, near) if nominal(stride) < 0 else (near, far)
+            begin, end = begin + near, end + far
+        return begin, end
+
+    @contextlib.contextmanager
+    def _chunks(self, begin: Value, end: Value, *, unroll: bool) -> Iterator[tuple[Value, Value]]:
+        """For each chunk that meets a source run: its shared and its source offset."""
+        code, chunk = self.code, self.problem.chunk
+        with self._rows(self.schedule.writer, unroll=unroll) as (row, number):
+            shared_row = code.let("tile_row", self._shared_corner + dot(row, self._shared_strides))
+            along = code.let("along", begin - (shared_row + begin) % chunk + number * chunk)
+            with code.when(less(along, end)):
+                source = code.let("from", self.src_corner + dot(row, self.src_strides) + along)
+                yield code.let("to", shared_row + along, low=0), source
 
     @functools.cached_property
     def _run_bounds(self) -> tuple[Value, Value]:
@@ -269,7 +299,7 @@ class _Tile:
         passes.append((False, less(self.limits[axis], schedule.box[axis]) if ragged else []))
         for head, needed in passes:
             code.add(ir.Comment(f"Store what {'precedes' if head else 'follows'} a row's vectors."))
-            with code.when(needed), self._rows(items, unroll=False) as (row, lane):
+            with code.when(needed), self._rows(items, unroll=2) as (row, lane):
                 dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
                 aligned = code.let("aligned", begin + -(self.dst_lead + dst_row + begin) % width)
                 tail = end - (self.dst_lead + dst_row + end) % width

@@ -102,13 +102,19 @@ def _schedules(problem: Problem, tile: tuple[int, ...]) -> Iterator[Schedule]:
     variants = [(width, False)]
     if run.grain % width:
         variants.append((math.gcd(run.grain, run.length, width), False))
-    if run.grain % sector and run.length >= sector:
-        if tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent:
-            variants.append((width, True))
+    continues = run.length >= sector and tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent
+    if run.grain % sector and continues:
+        variants.append((width, True))
     for (width, sector_aligned), staged in itertools.product(variants, (False, True)):
         schedule = Schedule(problem, tile, staged, width, sector_aligned)
         if not staged or _can_stage(schedule):
             yield with_rows(schedule)
+
+
+def with_passes(schedule: Schedule, passes: int) -> Schedule:
+    """With enough threads that each reads about this many times 16 bytes."""
+    items = len(schedule.writer) if schedule.staged else len(schedule.reader)
+    return replace(schedule, threads=min(max(ceil_div(items, 32 * passes), 2), 32) * 32)
 
 
 @functools.lru_cache(maxsize=16)

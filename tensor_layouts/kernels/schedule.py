@@ -29,6 +29,7 @@ from tensor_layouts.kernels.problem import Problem, nominal
 __all__ = ["Run", "Schedule", "item_layout"]
 
 BANK_ROW_BYTES = 128
+WIDEST_GRAIN_BYTES = 256
 
 
 class Run(NamedTuple):
@@ -38,7 +39,7 @@ class Run(NamedTuple):
     length: int
     """Elements from its first to its last, gaps included."""
     grain: int
-    """Every row of every tile starts at a multiple of this many elements (a sector at most)."""
+    """Every row of every tile starts at a multiple of this many elements (256 bytes at most)."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class Schedule:
     rows: int = 1
     """Rows that one thread takes together, so that it can read along the source's fast axis."""
     threads: int = 256
+    prefetch: int = 0
+    """Bytes that each read brings into L2, for the next tile along the source."""
+    held: bool = True
     lanes: int | None = None
     """Neighbouring lanes that write one row; None for as many as it has vectors."""
     padding: int = 0
@@ -67,7 +71,7 @@ class Schedule:
         buffer = self.problem.src if side == 1 else self.problem.dst
         if not (buffer.aligned or buffer.outers):
             return 1
-        grain = math.gcd(SECTOR_BYTES // buffer.itemsize, divisor(buffer.origin))
+        grain = math.gcd(WIDEST_GRAIN_BYTES // buffer.itemsize, divisor(buffer.origin))
         for k, axis in enumerate(self.problem.axes):
             if k not in run:
                 grain = math.gcd(grain, divisor(axis[side]))
