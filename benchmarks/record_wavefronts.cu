@@ -1,11 +1,11 @@
-// Runs one shared-memory instruction for each line of standard input, in a launch of its own:
-// the instruction's name, then the byte address of each of 32 lanes (negative if inactive).
+// Usage: record_wavefronts FILE SECONDS. Each line of the file is a pattern: an instruction and
+// the byte address of each of 32 lanes (negative if inactive). Each two lines, a load and a
+// store, make one launch of one warp. No launch starts after the time is up.
+#include <chrono>
 #include <cstdio>
-#include <iostream>
+#include <fstream>
 #include <map>
 #include <string>
-
-struct Lanes { int address[32]; };
 
 #define INSTRUCTIONS(X)                                                          \
   X(ld_1, "ld.shared.u8 %0, [%4];")                                              \
@@ -29,32 +29,61 @@ struct Lanes { int address[32]; };
   X(stmatrix_2##NAME, "stmatrix.sync.aligned.m8n8.x2" TRANS ".shared.b16 [%4], {%0,%1};")       \
   X(stmatrix_4##NAME, "stmatrix.sync.aligned.m8n8.x4" TRANS ".shared.b16 [%4], {%0,%1,%2,%3};")
 
-// The registers come from global memory and go back to it, so that no access is dead.
-#define KERNEL(NAME, PTX)                                                             \
-  __global__ void NAME(const __grid_constant__ Lanes lanes, uint4* registers) {       \
-    extern __shared__ __align__(1024) char tile[];                                    \
-    const int offset = lanes.address[threadIdx.x];                                    \
-    const unsigned address = unsigned(__cvta_generic_to_shared(tile)) + offset;       \
-    uint4 r = registers[threadIdx.x];                                                 \
-    if (offset >= 0)                                                                  \
-      asm volatile(PTX : "+r"(r.x), "+r"(r.y), "+r"(r.z), "+r"(r.w) : "r"(address) : "memory"); \
-    registers[threadIdx.x] = r;                                                       \
-  }
-INSTRUCTIONS(KERNEL)
+#define ENUMERATOR(NAME, PTX) NAME,
+enum Instruction { INSTRUCTIONS(ENUMERATOR) };
 
-int main() {
-#define ENTRY(NAME, PTX) {#NAME, NAME},
-  const std::map<std::string, void (*)(Lanes, uint4*)> kernels{INSTRUCTIONS(ENTRY)};
-  uint4* registers = nullptr;
-  cudaMalloc(&registers, 32 * sizeof(uint4));
-  std::string name;
-  while (std::cin >> name) {
-    Lanes lanes;
-    for (int& address : lanes.address) std::cin >> address;
-    kernels.at(name)<<<1, 32, SHARED_BYTES>>>(lanes, registers);
+struct Pattern {
+  Instruction instruction;
+  int addresses[32];
+};
+
+struct Batch {
+  Pattern patterns[2];
+};
+
+// The compiler cannot know that `sink` is null, so it keeps the whole of each load.
+__global__ void run(const __grid_constant__ Batch batch, unsigned* sink) {
+  extern __shared__ __align__(1024) char tile[];
+  unsigned sum = threadIdx.x;
+#pragma unroll 1
+  for (const Pattern& pattern : batch.patterns) {
+    const int offset = pattern.addresses[threadIdx.x];
+    const unsigned address = unsigned(__cvta_generic_to_shared(tile)) + offset;
+    unsigned a = sum, b = sum + 1, c = sum + 2, d = sum + 3;
+    switch (pattern.instruction) {
+#define CASE(NAME, PTX)                                                                 \
+  case NAME:                                                                            \
+    if (offset >= 0)                                                                    \
+      asm volatile(PTX : "+r"(a), "+r"(b), "+r"(c), "+r"(d) : "r"(address) : "memory"); \
+    break;
+      INSTRUCTIONS(CASE)
+    }
+    sum += a ^ b ^ c ^ d;
+    __syncwarp();
   }
-  cudaDeviceSynchronize();
-  const cudaError_t status = cudaGetLastError();
+  if (sink) *sink = sum;
+}
+
+int main(int, char** arguments) {
+#define ENTRY(NAME, PTX) {#NAME, NAME},
+  const std::map<std::string, Instruction> instructions{INSTRUCTIONS(ENTRY)};
+  const auto deadline =
+      std::chrono::steady_clock::now() + std::chrono::seconds(std::stoi(arguments[2]));
+  std::ifstream file(arguments[1]);
+  cudaError_t status = cudaSuccess;
+  while (status == cudaSuccess && file >> std::ws && !file.eof() &&
+         std::chrono::steady_clock::now() < deadline) {
+    Batch batch;
+    for (Pattern& pattern : batch.patterns) {
+      std::string name;
+      file >> name;
+      pattern.instruction = instructions.at(name);
+      for (int& address : pattern.addresses) file >> address;
+    }
+    run<<<1, 32, SHARED_BYTES>>>(batch, nullptr);
+    status = cudaGetLastError();
+    if (status == cudaSuccess) status = cudaDeviceSynchronize();
+  }
   if (status != cudaSuccess) std::fprintf(stderr, "%s\n", cudaGetErrorString(status));
   return status != cudaSuccess;
 }

@@ -1,10 +1,13 @@
 """Record Nsight Compute's shared-memory wavefront counters for seeded access patterns.
 
-    python benchmarks/record_wavefronts.py tests/analysis/wavefronts/h100.jsonl --seed 1
+    python benchmarks/record_wavefronts.py tests/analysis/wavefronts/h100-seed3.jsonl --seed 3
 
-Needs nvcc, ncu and a GPU of compute capability 9.0 or later. The first line of the output
-describes the recording; each other line is one instruction, its lanes' byte addresses and the
-counters. The tests hold the bank model to every recording in tests/analysis/wavefronts.
+Needs nvcc, ncu and an idle GPU of compute capability 9.0. The first line of the output
+describes the recording; each other line is one instruction, its lanes' byte addresses and its
+wavefronts. The tests hold the bank model to every recording in tests/analysis/wavefronts.
+
+Each instruction runs once, in a warp that has the GPU to itself: when many warps store at once,
+the store counter rises above what their patterns alone cost.
 """
 
 import argparse
@@ -18,20 +21,16 @@ from pathlib import Path
 FORMAT_VERSION = 1
 SHARED_BYTES = 32768
 COUNTERS = {
-    "load": "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum",
-    "store": "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_st.sum",
-    "all": "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
+    kind: f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{kind}.sum" for kind in ("ld", "st")
 }
 LANES = range(32)
-PLAIN = [f"{kind}_{width}" for kind in ("ld", "st") for width in (1, 2, 4, 8, 16)]
-MATRIX = [
-    f"{kind}matrix_{count}{trans}"
-    for kind in ("ld", "st")
-    for count in (1, 2, 4)
-    for trans in ("", "_trans")
-]
-# Wide loads have the most intricate rule, so they get half of the patterns.
-INSTRUCTIONS = 2 * PLAIN + MATRIX + 14 * ["ld_8", "ld_16"] + 2 * ["st_8", "st_16"]
+
+
+def mix(kind):
+    """Instructions to draw from. Wide loads have the most intricate rule, so they come often."""
+    matrices = [f"{kind}matrix_{n}{trans}" for n in (1, 2, 4) for trans in ("", "_trans")]
+    narrow, wide = ([f"{kind}_{n}" for n in widths] for widths in ((1, 2, 4), (8, 16)))
+    return matrices + 2 * narrow + (14 if kind == "ld" else 5) * wide
 
 
 def spread(rng, width):
@@ -86,7 +85,7 @@ def active_lanes(rng):
 
 
 def pattern(rng, instruction):
-    is_matrix = instruction in MATRIX
+    is_matrix = "matrix" in instruction
     width = 16 if is_matrix else int(instruction.split("_")[1])
     slots = spread(rng, width)
     if rng.random() < (0.8 if instruction in ("ld_8", "ld_16") else 0.4):
@@ -96,22 +95,29 @@ def pattern(rng, instruction):
     return {"instruction": instruction, "addresses": addresses}
 
 
-def run(*command, stdin=None):
-    return subprocess.run(
-        command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
+def run(*command):
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command[0]} failed:\n{done.stdout}")
+    return done.stdout
 
 
-def measure(patterns):
-    """Nsight Compute's row for each pattern."""
-    lines = "".join(f"{p['instruction']} {' '.join(map(str, p['addresses']))}\n" for p in patterns)
+def measure(launches, seconds):
+    """Nsight Compute's row for each launch that there was time for."""
+    lines = (
+        f"{entry['instruction']} {' '.join(map(str, entry['addresses']))}\n"
+        for launch in launches
+        for entry in launch
+    )
     with tempfile.TemporaryDirectory() as folder:
-        binary, source = Path(folder, "patterns"), Path(__file__).with_suffix(".cu")
-        run("nvcc", "-arch=native", f"-DSHARED_BYTES={SHARED_BYTES}", "-o", binary, source)
+        binary, listing = Path(folder, "record_wavefronts"), Path(folder, "patterns.txt")
+        listing.write_text("".join(lines))
+        source = Path(__file__).with_suffix(".cu")
+        run("nvcc", "-arch=sm_90", f"-DSHARED_BYTES={SHARED_BYTES}", "-o", binary, source)
         report = run(
-            *("ncu", "--csv", "--page=raw", "--clock-control=none", "--cache-control=none"),
-            *(f"--metrics={','.join(COUNTERS.values())}", binary),
-            stdin=lines,
+            *("ncu", "--csv", "--page=raw", "--print-units=base"),
+            *("--clock-control=none", "--cache-control=none"),
+            *(f"--metrics={','.join(COUNTERS.values())}", binary, listing, str(seconds)),
         )
     rows = csv.DictReader(line for line in report.splitlines() if line.startswith('"'))
     return [row for row in rows if row["ID"]]
@@ -121,22 +127,28 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("output", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=8 * len(INSTRUCTIONS))
+    parser.add_argument("--launches", type=int, default=400, help="each of a load and a store")
+    parser.add_argument("--seconds", type=int, default=600, help="stop early after this long")
     options = parser.parse_args()
     rng = random.Random(options.seed)
-    patterns = [pattern(rng, INSTRUCTIONS[n % len(INSTRUCTIONS)]) for n in range(options.count)]
-    for entry, row in zip(patterns, measure(patterns), strict=True):
-        entry.update({name: int(float(row[metric])) for name, metric in COUNTERS.items()})
+    launches = [
+        [pattern(rng, rng.choice(mix(kind))) for kind in COUNTERS] for _ in range(options.launches)
+    ]
+    recorded = [
+        {**entry, "wavefronts": int(float(row[counter]))}
+        for launch, row in zip(launches, measure(launches, options.seconds), strict=False)
+        for entry, counter in zip(launch, COUNTERS.values(), strict=True)
+    ]
     header = {
         "version": FORMAT_VERSION,
         "device": run("nvidia-smi", "--query-gpu=name", "--format=csv,noheader").splitlines()[0],
         "profiler": run("ncu", "--version").splitlines()[-1],
         "seed": options.seed,
-        "counters": COUNTERS,
+        "counters": list(COUNTERS.values()),
     }
-    lines = (json.dumps(entry, separators=(",", ":")) + "\n" for entry in (header, *patterns))
+    lines = (json.dumps(entry, separators=(",", ":")) + "\n" for entry in (header, *recorded))
     options.output.write_text("".join(lines))
-    print(f"{options.output}: {len(patterns)} patterns on {header['device']}")
+    print(f"{options.output}: {len(recorded)} patterns on {header['device']}")
 
 
 if __name__ == "__main__":

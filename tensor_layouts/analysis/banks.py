@@ -3,6 +3,7 @@
 Shared memory is rows of 32 banks of 4 bytes. A warp's instruction is served in phases of 128
 bytes: all 32 lanes for accesses of up to 4 bytes, 16 lanes at a time for 8 bytes, and 8 for 16.
 A phase takes as many wavefronts as the most distinct words that it needs from any one bank.
+A wide load whose lanes read in pairs has half as many phases, each of twice as many lanes.
 
 >>> count_wavefronts(np.arange(32)[None] * 128, 4)  # a column of a 32x32 float tile
 (32, 1)

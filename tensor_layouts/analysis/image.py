@@ -14,11 +14,11 @@ from tensor_layouts.core import modes as flat
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.modes import Mode
-from tensor_layouts.core.scalars import as_int, refusal
+from tensor_layouts.core.scalars import as_int
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tables import Table, table
-from tensor_layouts.errors import LayoutError, operation
+from tensor_layouts.errors import LayoutError, UndecidableError, operation
 
 __all__ = [
     "functionally_equal",
@@ -81,8 +81,9 @@ def is_surjective(layout: Any, codomain_size: int | None = None) -> bool:
         return not wanted
     if isinstance(subject, Layout) and subject._kind == SYMBOLIC and wanted is None:
         return _symbolic_is_dense(Layout(*(Layout(n, d) for n, d in subject._modes if d != 0)))
-    is_plain = isinstance(subject, Layout) and not subject._kind & XOR
-    modes = integer_modes(subject) if is_plain else None  # type: ignore[arg-type]
+    modes = None
+    if isinstance(subject, Layout) and not subject._kind & XOR:
+        modes = integer_modes(subject)
     low, high = value_range(subject)
     if wanted is not None and (low, high) != (0, wanted - 1):
         return False
@@ -128,19 +129,15 @@ def functionally_equal(a: Any, b: Any) -> bool:
     >>> functionally_equal(Layout((2, 4), (1, 2)), Layout(8, 1))
     True
     """
-    first, second = as_layout_expr(a), as_layout_expr(b)
-    while _share_a_swizzle(first, second):
-        first, second = first.inner, second.inner  # type: ignore[union-attr]
+    first, second = _under_shared_swizzles(as_layout_expr(a), as_layout_expr(b))
     if first == second or not (first or second):
         return True
     kinds = [part._kind for part in (first, second) if isinstance(part, Layout)]
     if isinstance(first, Layout) and isinstance(second, Layout) and XOR not in kinds:
         # Coalesced modes are unique, though with symbols only equality proves anything.
         modes = [flat.coalesce(part._modes) for part in (first, second)]
-        if modes[0] != modes[1]:
-            for part in (first, second):
-                if part._kind & SYMBOLIC:
-                    integer_modes(part)
+        if modes[0] != modes[1] and any(kind & SYMBOLIC for kind in kinds):
+            raise _undecided(f"{first} equals {second}")
         return modes[0] == modes[1]
     if as_int(size(first), "the size") != as_int(size(second), "the size"):
         return False
@@ -172,13 +169,15 @@ def _under_swizzles(layout: LayoutExpr) -> LayoutExpr:
     return layout
 
 
-def _share_a_swizzle(first: LayoutExpr, second: LayoutExpr) -> bool:
-    return (
+def _under_shared_swizzles(first: LayoutExpr, second: LayoutExpr) -> tuple[LayoutExpr, LayoutExpr]:
+    while (
         isinstance(first, ComposedLayout)
         and isinstance(second, ComposedLayout)
         and isinstance(first.outer, Swizzle)
         and (first.outer, first.offset) == (second.outer, second.offset)
-    )
+    ):
+        first, second = first.inner, second.inner
+    return first, second
 
 
 def _outer_is_injective(layout: ComposedLayout) -> bool:
@@ -188,6 +187,8 @@ def _outer_is_injective(layout: ComposedLayout) -> bool:
         return False
     if isinstance(inner, Swizzle):
         inner = ComposedLayout(inner, Layout(size(outer), 1))
+    elif isinstance(inner, Layout) and inner._kind & BASIS:
+        return False
     low, high = (end + layout.offset for end in value_range(inner))
     if not isinstance(outer, Layout) or outer._kind:
         return bool(low >= 0 and high < size(outer) and is_injective(outer))
@@ -212,12 +213,11 @@ def _symbolic_filling(layout: Layout) -> list[Mode] | None:
         if stride == 0 and extent != 1:
             if extent > 1:
                 return None
-            raise refusal("", f"{extent} > 1", extent)
+            raise _undecided(f"{extent} > 1")
     try:
         return flat.gaps([(n, d if d >= 0 else -d) for n, d in layout._modes])[0]
     except LayoutError:
-        integer_modes(layout)
-        raise
+        raise _undecided(f"the modes of {layout} lie one inside another") from None
 
 
 def _symbolic_is_dense(layout: Layout) -> bool:
@@ -228,4 +228,11 @@ def _symbolic_is_dense(layout: Layout) -> bool:
         return filling is not None
     if all(n > 1 for n, _ in layout._modes if n != 1) and any(n > 1 for n, _ in filling):
         return False
-    raise refusal("", f"{layout} has no gap", *(x for mode in layout._modes for x in mode))
+    raise _undecided(f"{layout} has no gap")
+
+
+def _undecided(claim: str) -> UndecidableError:
+    return UndecidableError(
+        f"cannot decide whether {claim}. Write each stride as a multiple of the extents "
+        "below it, and a number above n as n + k, or use subs"
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensor_layouts.algebra import linear
-from tensor_layouts.algebra.queries import as_layout_expr, size
+from tensor_layouts.algebra.queries import as_layout_expr, shape_of, size
 from tensor_layouts.core.bitmatrix import union
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, is_inverse_form
 from tensor_layouts.core.layout import Layout
@@ -55,7 +55,7 @@ def from_F2_matrix(M: Any, shape: Tree) -> LayoutExpr:
     >>> print(from_F2_matrix([[0, 1], [1, 0]], (2, 2)))
     (2, 2) : (2, 1)
     """
-    domain = Layout(shape)
+    domain = Layout(shape_of(shape))
     images = _read_columns(M)
     if size(domain) != 1 << len(images):
         raise LayoutError(

@@ -66,8 +66,11 @@ def slice_contiguity(layout: Any, coord: Tree) -> int:
 def _proven_run(function: Any, index: int, most: int) -> int:
     """For how many indices from ``index`` on the values surely count up: 1 to ``most``."""
     if isinstance(function, ComposedLayout):
+        between = function.inner(index)
+        if isinstance(between, tuple):
+            return 1
         most = _proven_run(function.inner, index, most)
-        return _proven_run(function.outer, function.offset + function.inner(index), most)
+        return _proven_run(function.outer, function.offset + between, most)
     if isinstance(function, Swizzle):
         # The swizzle adds a constant until a bit that it reads or flips changes.
         watched = function.yyy_msk | function(index) ^ index

@@ -141,6 +141,8 @@ def test_coordinate_strides():
         layout = Layout((2, 2, 3), strides)
         assert is_injective(layout) == (len(set(values(layout))) == 12)
     assert is_bijective(Layout((4, 4), (E(1), E(0))))
+    transposed = ComposedLayout(Layout((4, 4), (4, 1)), Layout((4, 4), (E(1), E(0))))
+    assert is_bijective(transposed) and contiguity(transposed) == 16
     with pytest.raises(LayoutError, match="coordinates"):
         image(Layout(4, E(0)))
 
