@@ -31,7 +31,6 @@ def test_storage_is_checked_to_the_element(layout):
     assert tensor == snug(layout)
 
 
-@some.examples(200)
 @given(some.offset_layouts(), st.data())
 def test_a_view_shares_the_elements_of_its_slice(layout, data):
     tensor, key = snug(layout), data.draw(some.coordinates(layout.shape, blanks=True))
@@ -44,7 +43,6 @@ def test_a_view_shares_the_elements_of_its_slice(layout, data):
         assert [tensor[key]] == expected
 
 
-@some.examples(200)
 @given(
     st.sampled_from(
         [tl.compose, tl.logical_divide, tl.zipped_divide, tl.flat_divide, tl.tiled_divide]

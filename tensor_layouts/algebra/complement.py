@@ -115,9 +115,9 @@ def _complement_composed(layout: ComposedLayout, bound: Any) -> Layout:
     unswizzled: Any = layout
     while isinstance(unswizzled, ComposedLayout) and isinstance(unswizzled.outer, Swizzle):
         unswizzled = unswizzled.inner
-    if unswizzled is not inner:
+    if unswizzled is layout:
         return _complement_of_values(layout, bound)
-    result = complement(inner, bound)
+    result = complement(unswizzled, bound)
     clash = first_clash(layout, flat.coalesce(integer_modes(result)))
     if clash is not None:
         raise LayoutError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -83,6 +84,8 @@ def _invert(
             return swizzled(layout.inner, same(layout.outer), -layout.offset)
         if not isinstance(layout.outer, Layout | ComposedLayout | Swizzle):
             raise LayoutError("the outer function is no layout or Swizzle, so it has no inverse")
+        if not layout:
+            raise LayoutError("an empty composed layout has no inverse")
         return of_composed(layout)
     if layout._kind & XOR:
         return of_xor(xor_columns(layout))
@@ -152,37 +155,57 @@ def _reversed(layout: ComposedLayout, invert: Callable[[Any], Any]) -> Any:
     return ComposedLayout(outer, swizzled(inner, Layout(outer.shape)))
 
 
+def _uncut(part: Any) -> Any:
+    """CuTe's right inverse, which never checks that the parts fit together."""
+    nested = isinstance(part, ComposedLayout) and not isinstance(part.inner, Swizzle)
+    return _reversed(part, _uncut) if nested else right_inverse(part)
+
+
 def _right_of_composed(layout: ComposedLayout) -> LayoutExpr:
+    outer, inner = layout.outer, layout.inner
+    if ComposedLayout in (type(outer), type(inner)) and size(layout) <= _LARGEST_GUESS:
+        # One swizzle may undo another, so try before the inverse of either is cut short.
+        with contextlib.suppress(LayoutError):
+            guess: LayoutExpr = _uncut(layout)
+            if _right_failure(layout, guess) is None:
+                return guess
     candidate: LayoutExpr = _reversed(layout, right_inverse)
-    outer, inner, count = layout.outer, layout.inner, size(candidate)
-    if isinstance(outer, Swizzle) and not is_inverse_form(inner):
-        if layout.offset and count == size(inner) and _is_permutation(inner):
+    count = size(candidate)
+    if _is_permutation(layout):
+        return candidate
+    if isinstance(outer, Swizzle) and layout.offset:
+        if _is_permutation(inner):
             return candidate
-        if layout.offset and isinstance(inner, Layout) and value_range(inner)[0] == 0:
+        if isinstance(inner, Layout) and value_range(inner)[0] == 0:
             reach = value_range(ComposedLayout(outer, Layout(count, 1)))[1]
             if reach - layout.offset < count:
                 return candidate
-        if not layout.offset:
+    elif isinstance(outer, Swizzle) and not is_inverse_form(inner):
+        undone = right_inverse(inner)
+        if not is_inverse_form(undone):
             closed = _longest_closed(outer, count)
             if closed == count:
                 return candidate
-            return ComposedLayout(right_inverse(inner), swizzled(outer, Layout(closed)))
-    elif _is_permutation(layout):
+            return ComposedLayout(undone, swizzled(outer, Layout(closed)))
+    first = _right_failure(layout, candidate)
+    if first is None:
         return candidate
+    if first == 0 or is_inverse_form(candidate):
+        raise LayoutError(f"inverting its parts one by one finds no index with the value {first}")
+    return ComposedLayout(candidate, Layout(first))
+
+
+def _right_failure(layout: LayoutExpr, inverse: LayoutExpr) -> int | None:
     import numpy as np
 
     from tensor_layouts.core.tables import table
 
-    values, indices, wanted = table(layout), table(candidate), np.arange(count)
+    values, indices = table(layout), table(inverse)
+    wanted = np.arange(len(indices))
     wrong = (indices < 0) | (indices >= len(values)) | (values.take(indices, mode="clip") != wanted)
-    if is_inverse_form(candidate):
+    if is_inverse_form(inverse):
         wrong &= np.isin(wanted, values)
-    if not wrong.any():
-        return candidate
-    first = int(wrong.argmax())
-    if first == 0 or is_inverse_form(candidate):
-        raise LayoutError(f"inverting its parts one by one finds no index with the value {first}")
-    return ComposedLayout(candidate, Layout(first))
+    return int(wrong.argmax()) if wrong.any() else None
 
 
 def _left_of_composed(layout: ComposedLayout) -> LayoutExpr:

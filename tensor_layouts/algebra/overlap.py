@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -38,6 +39,8 @@ def first_clash(layout: ComposedLayout, copies: Sequence[Mode]) -> int | None:
             decided, clash = _clash_at_seam(swizzle, layout.offset, modes, copies[0][1])
             if decided:
                 return clash
+        if (clash := _clash_near_corners(swizzle, layout.offset, modes, suspects)) is not None:
+            return clash
     low, high = value_range(layout)
     if len(copies) == 1 and copies[0][1] > high - low:
         return None
@@ -91,6 +94,29 @@ def _clash_at_seam(
     end = {swizzle(offset + span - distance) for distance in distances}
     start = {swizzle(offset + distance) + step for distance in distances}
     return True, min(end & start, default=None)
+
+
+def _clash_near_corners(
+    swizzle: Swizzle, offset: int, modes: Sequence[Mode], copies: Sequence[Mode]
+) -> int | None:
+    """Try the corners, and one bit away from them: copies that overlap mostly do so there."""
+    span = flat.value_range(modes)[1]
+    nearest = near_corner(modes, span + 1)
+    if nearest is None:
+        return None
+    steps = sorted(d << bit for n, d in modes if d for bit in range((n - 1).bit_length()))
+    corners = [0, *((n - 1) * d for n, d in modes)]
+
+    def is_value(distance: int) -> bool:
+        return 0 <= distance <= span and nearest(distance) == distance
+
+    for step, corner, (_, shift) in itertools.product([0, *steps], corners, copies):
+        for distance in filter(is_value, (corner + step, corner - step)):
+            value = swizzle(offset + distance)
+            for moved in (value + shift, value - shift):
+                if is_value(swizzle(moved) - offset):
+                    return int(max(value, moved))
+    return None
 
 
 def _enumerated_clash(layout: ComposedLayout, copies: Sequence[Mode]) -> int | None:

@@ -13,9 +13,9 @@ from tensor_layouts.core.composed import (
     slice_layout,
 )
 from tensor_layouts.core.coordinates import crd2flat, select_parts
-from tensor_layouts.core.layout import Layout, from_modes, top_modes
+from tensor_layouts.core.layout import Layout, top_modes
 from tensor_layouts.core.scalars import as_int
-from tensor_layouts.core.tuples import Tree, as_shape, leaves, refill
+from tensor_layouts.core.tuples import Tree, as_shape, is_int, leaves, refill
 from tensor_layouts.errors import LayoutError, describe, operation
 
 __all__ = [
@@ -141,7 +141,9 @@ def sort(obj: Any) -> Any:
 
     def ordered(plain: Layout) -> Layout:
         modes = sorted(integer_modes(plain), key=lambda mode: mode[::-1])
-        return from_modes(modes) if modes else Layout()
+        if not isinstance(plain.shape, tuple):
+            return plain
+        return Layout([extent for extent, _ in modes], [stride for _, stride in modes])
 
     return on_domain(obj, ordered)
 
@@ -169,7 +171,7 @@ def slice_modes(crd: Tree, trg: Tree) -> tuple[Any, ...]:
 def dice_modes(crd: Tree, layout: Any) -> Any:
     """The parts of a tree or layout that lie under an index."""
     if not isinstance(layout, _HAS_LAYOUT):
-        return select_parts(crd, layout, False)
+        return layout if is_int(crd) else select_parts(crd, layout, False)
 
     def diced(plain: Layout) -> Layout:
         return Layout(*(as_shape(select_parts(crd, t, False)) for t in (plain.shape, plain.stride)))

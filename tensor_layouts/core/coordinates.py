@@ -93,10 +93,14 @@ def shape_div(shape: Tree, divisor: int) -> Tree:
 def shape_mod(shape: Tree, modulus: int) -> Tree:
     """The part of a shape that ``modulus`` takes up: of each extent, their common factor.
 
+    A lone extent that is no larger than ``modulus`` is taken whole.
+
     >>> shape_mod((4, 8), 8)
     (4, 2)
     """
     rest, taken = _positive(modulus), []
+    if not isinstance(shape, tuple | list) and _positive(shape) <= rest:
+        return _positive(shape)
     for extent in map(_positive, leaves(shape)):
         taken.append(math.gcd(extent, rest))
         rest //= taken[-1]

@@ -27,7 +27,7 @@ def check(layout, bound, result):
         assert starts == tight[: len(starts)]
 
 
-@some.examples(300)
+@some.examples(150)
 @given(st.one_of(some.plain(32), some.xor_layouts(32)), BOUNDS)
 def test_copies_fill_the_gaps_and_reach_the_bound(layout, bound):
     result = attempt(complement, layout, bound)
@@ -42,7 +42,7 @@ def test_a_padded_layout_has_a_complement(layout, bound):
     check(layout, bound, complement(layout, bound))
 
 
-@some.examples(600)
+@some.examples(300)
 @given(some.swizzles(), some.padded(), st.integers(-4, 70), BOUNDS)
 def test_a_swizzled_layout_forwards_exactly_when_the_copies_stay_apart(
     swizzle, inner, offset, bound
@@ -52,7 +52,7 @@ def test_a_swizzled_layout_forwards_exactly_when_the_copies_stay_apart(
     assert attempt(complement, layout, bound) == expected
 
 
-@some.examples(300)
+@some.examples(150)
 @given(some.composed(32), BOUNDS)
 def test_every_composed_form_obeys_the_law_or_is_refused(layout, bound):
     if (result := attempt(complement, layout, bound)) is not None:

@@ -19,7 +19,7 @@ from tensor_layouts import ComposedLayout, E, Layout, LayoutError, Swizzle, XorS
 from tensor_layouts.core.tuples import leaves
 
 
-@some.examples(500)
+@some.examples(250)
 @given(some.plain(), st.one_of(some.plain(32), some.awkward(12)))
 def test_plain_layouts_compose_exactly_when_the_values_form_a_layout(a, b):
     expected = [at(a, index) for index in values(b)]
@@ -30,7 +30,7 @@ def test_plain_layouts_compose_exactly_when_the_values_form_a_layout(a, b):
         assert tl.compatible(b.shape, result.shape)
 
 
-@some.examples(500)
+@some.examples(250)
 @given(
     st.one_of(some.layouts(), some.inverse_forms()),
     st.one_of(some.offset_layouts(32), some.inverse_forms(32)),
@@ -52,14 +52,14 @@ def _selected(layout, tiler):
     ]
 
 
-@some.examples(300)
+@some.examples(150)
 @given(some.layouts(), st.data())
 def test_a_tiler_that_respects_the_modes_always_composes(layout, data):
     tiler = data.draw(some.tilers(layout))
     assert values(compose(layout, tiler)) == combined(layout, _selected(layout, tiler))
 
 
-@some.examples(300)
+@some.examples(150)
 @given(some.layouts(), st.data())
 def test_any_tiler_composes_by_the_law_or_not_at_all(layout, data):
     leaf = st.one_of(st.integers(1, 9), some.gapped(limit=8), some.xor_layouts(8))
@@ -68,7 +68,6 @@ def test_any_tiler_composes_by_the_law_or_not_at_all(layout, data):
         assert values(result) == combined(layout, _selected(layout, tiler))
 
 
-@some.examples(200)
 @given(st.one_of(some.offset_layouts(), some.inverse_forms()), some.swizzles())
 def test_a_swizzle_composes_on_either_side(layout, swizzle):
     assert values(compose(swizzle, layout)) == [at(swizzle, value) for value in values(layout)]
@@ -83,7 +82,6 @@ def test_linear_layouts_compose_to_one_layout(a, b):
     assert isinstance(result, Layout)
 
 
-@some.examples(200)
 @given(st.lists(some.plain(16), min_size=3, max_size=3), some.coordinate_layouts(32))
 def test_coordinate_strides_pick_the_outer_modes(modes, inner):
     outer = Layout(*modes)

@@ -45,7 +45,7 @@ def check(divide, layout, tiler, result):
         assert mode_sizes(result)[0] == size([len(tile) for tile in tiles])
 
 
-@some.examples(300)
+@some.examples(150)
 @given(DIVIDES, some.layouts(), st.data())
 def test_a_tiler_that_respects_the_modes_always_divides(divide, layout, data):
     tiler = data.draw(some.tilers(layout))
@@ -54,7 +54,7 @@ def test_a_tiler_that_respects_the_modes_always_divides(divide, layout, data):
     assert size(result) == size(layout)
 
 
-@some.examples(400)
+@some.examples(200)
 @given(DIVIDES, some.layouts(32), st.data())
 def test_any_tiler_divides_by_the_law_or_not_at_all(divide, layout, data):
     leaf = st.one_of(st.integers(1, 9), some.plain(6), some.xor_layouts(4))

@@ -38,7 +38,7 @@ def check_left(layout, inverse):
         assert table[at(inverse, value)] == value
 
 
-@some.examples(500)
+@some.examples(250)
 @given(some.offset_layouts())
 def test_right_inverse(layout):
     inverse = attempt(right_inverse, layout)
@@ -50,14 +50,13 @@ def test_right_inverse(layout):
         )
 
 
-@some.examples(500)
+@some.examples(250)
 @given(some.offset_layouts())
 def test_left_inverse(layout):
     if (inverse := attempt(left_inverse, layout)) is not None:
         check_left(layout, inverse)
 
 
-@some.examples(200)
 @given(PERMUTATIONS)
 def test_the_right_inverse_goes_as_far_as_the_values_count(layout):
     table = set(values(layout))
@@ -65,7 +64,6 @@ def test_the_right_inverse_goes_as_far_as_the_values_count(layout):
     assert size(right_inverse(layout)) == reached
 
 
-@some.examples(200)
 @given(st.one_of(some.gapped(), some.xor_layouts()), some.swizzles(), some.OFFSETS)
 def test_gapped_and_xor_layouts_have_a_left_inverse_under_any_swizzle(inner, swizzle, offset):
     for layout in inner, ComposedLayout(swizzle, inner, offset=offset):

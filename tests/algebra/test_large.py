@@ -66,6 +66,12 @@ def test_a_swizzled_layout_with_gaps_has_its_inner_complement(inner, offset):
     assert complement(layout, 2**50) == complement(inner, 2**50)
 
 
+def test_copies_that_overlap_are_reported_as_such():
+    layout = tl.compose(Swizzle(5, 0, 5), Layout((2**20, 2**20), (2, 2**21)))
+    with pytest.raises(LayoutError, match="overlap at"):
+        complement(layout)
+
+
 @pytest.mark.parametrize("swizzle", [Swizzle(20, 0, 20), Swizzle(3, 30, 3), Swizzle(20, 0, -20)])
 def test_wide_swizzles(swizzle):
     layout = tl.compose(swizzle, Layout((2**20, 2**20), (2**20, 1)))

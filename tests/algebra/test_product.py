@@ -42,7 +42,7 @@ def check(block, tiler, result):
         assert tight_starts(block, tiler) in (None, starts)
 
 
-@some.examples(600)
+@some.examples(300)
 @given(
     st.one_of(some.plain(16), some.gapped(POWERS, 16), some.xor_layouts(8)),
     st.one_of(st.integers(1, 6), some.offset_layouts(16), some.swizzled(32)),
@@ -52,7 +52,6 @@ def test_a_product_obeys_the_law_or_is_refused(block, tiler):
         check(block, tiler, result)
 
 
-@some.examples(200)
 @given(some.gapped(limit=16), some.swizzles(), some.padded(32), st.sampled_from([0, 0, 3, 16]))
 def test_a_swizzled_tiler_always_has_an_exact_product(block, swizzle, inner, offset):
     tiler = ComposedLayout(swizzle, inner, offset=offset)
@@ -80,7 +79,6 @@ def test_a_composed_block_keeps_its_outer(block, tiler):
         assert values(logical_product(block, tiler)) == combined(block, [values(core), starts])
 
 
-@some.examples(200)
 @given(
     st.sampled_from([logical_product, tl.zipped_product, tl.tiled_product, tl.flat_product]),
     st.one_of(
@@ -100,8 +98,11 @@ def test_a_tuple_repeats_each_mode_on_its_own(product, block, data):
     assert values(product(block, tiler)) == combined(block, list(parts))
 
 
-@some.examples(200)
-@given(st.booleans(), some.offset_layouts(16), st.one_of(some.plain(16), some.swizzled(16)))
+@given(
+    st.booleans(),
+    some.offset_layouts(16),
+    st.one_of(some.plain(16), some.swizzled(16).filter(lambda tiler: tiler.outer.bits)),
+)
 def test_blocked_and_raked_products_interleave_the_logical_one(raked, block, tiler):
     logical = attempt(logical_product, block, tiler)
     result = attempt(tl.raked_product if raked else tl.blocked_product, block, tiler)

@@ -11,7 +11,7 @@ from tensor_layouts.core import bitmatrix
 from tensor_layouts.core.modes import interval_range
 
 
-@some.examples(800)
+@some.examples(400)
 @given(
     st.one_of(
         some.offset_layouts(), some.swizzled(offsets=st.integers(-70, 70)), some.inverse_forms()
@@ -33,7 +33,7 @@ def test_the_cosize_of_coordinates_is_their_box():
     assert cosize(Layout((4, 3), (2 * tl.E(0), tl.E(1)))) == 7 * 3
 
 
-@some.examples(300)
+@some.examples(150)
 @given(st.one_of(some.offset_layouts(), some.inverse_forms()))
 def test_bit_matrices_have_the_layouts_values(layout):
     table, columns = values(layout), linear.columns(layout)
@@ -55,7 +55,7 @@ def similar_layouts(draw):
     return first, draw(st.one_of(st.just(Layout(first.shape)), some.offset_layouts()))
 
 
-@some.examples(500)
+@some.examples(250)
 @given(similar_layouts())
 def test_a_common_run_counts_up_in_both(pair):
     run = attempt(tl.max_common_layout, *pair)

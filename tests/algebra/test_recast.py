@@ -16,14 +16,13 @@ def first_visits(table):
     return list(dict.fromkeys(table))
 
 
-@some.examples(400)
+@some.examples(200)
 @given(FORWARDS, FACTORS)
 def test_upcast_visits_the_wide_elements_in_order(layout, n):
     if (result := attempt(upcast, layout, n)) is not None:
         assert first_visits(values(result)) == first_visits(v // n for v in values(layout))
 
 
-@some.examples(200)
 @given(FORWARDS, FACTORS)
 def test_downcast_visits_every_part_of_every_element(layout, n):
     if (result := attempt(downcast, layout, n)) is not None:

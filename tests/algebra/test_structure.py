@@ -9,7 +9,6 @@ import tensor_layouts as tl
 from tensor_layouts import Layout, coalesce, size
 
 
-@some.examples(200)
 @given(some.layouts())
 def test_coalesce_keeps_the_values_in_the_fewest_modes(layout):
     result = coalesce(layout)

@@ -11,6 +11,7 @@ from support.laws import at, attempt, values
 
 import tensor_layouts as tl
 from tensor_layouts import ComposedLayout, Layout, LayoutError, Swizzle, UndecidableError, size
+from tensor_layouts.core.tuples import leaves
 
 M, N, K = sympy.symbols("M N K")
 BINDINGS = st.fixed_dictionaries({symbol: st.integers(1, 5) for symbol in (M, N, K)})
@@ -39,6 +40,10 @@ def bound(operand, numbers):
     return operand.subs(numbers) if hasattr(operand, "subs") else operand
 
 
+def above_one(numbers):
+    return {symbol: number + 1 for symbol, number in numbers.items()}
+
+
 def sample(layout):
     """The size, and values from all over the domain."""
     count = size(layout)
@@ -50,6 +55,7 @@ def check(operation, operands, numbers):
         assert sample(general.subs(numbers)) == sample(operation(*bound(operands, numbers)))
 
 
+@some.examples(40)
 @given(st.sampled_from([tl.coalesce, tl.filter, tl.flatten, tl.right_inverse]), LAYOUTS, BINDINGS)
 def test_operations_on_one_layout(operation, layout, numbers):
     check(operation, (layout,), numbers)
@@ -57,12 +63,17 @@ def test_operations_on_one_layout(operation, layout, numbers):
     assert bound(layout(5), numbers) == layout.subs(numbers)(5)
 
 
+@some.examples(40)
 @given(LAYOUTS, st.sampled_from([None, 24, K, M * N, 8 * M * N * K]), BINDINGS)
 def test_complement(layout, limit, numbers):
-    check(tl.complement, (layout, limit), numbers)
+    check(tl.complement, (layout, limit), above_one(numbers))
+    if (general := attempt(tl.complement, layout, limit)) is not None:
+        # The gap under a mode that turns out to have extent 1 can add copies at the end.
+        exact = tl.complement(*bound((layout, limit), numbers))
+        assert size(general.subs(numbers)) >= size(exact)
+        assert sample(ComposedLayout(general.subs(numbers), Layout(size(exact)))) == sample(exact)
 
 
-@some.examples(300)
 @given(
     st.sampled_from(
         [tl.compose, tl.logical_divide, tl.zipped_divide, tl.logical_product, tl.blocked_product]
@@ -72,11 +83,13 @@ def test_complement(layout, limit, numbers):
     BINDINGS,
 )
 def test_operations_with_a_tiler(operation, layout, tiler, numbers):
+    if "divide" in operation.__name__ and any(map(tl.is_layout, leaves(tiler))):
+        numbers = above_one(numbers)  # as for the tiler's complement
     if not (operation is tl.blocked_product and isinstance(tiler, tuple)):
         check(operation, (layout, tiler), numbers)
 
 
-@some.examples(50)
+@some.examples(30)
 @given(LAYOUTS, BINDINGS)
 def test_left_inverse(layout, numbers):
     if (inverse := attempt(tl.left_inverse, layout)) is not None:

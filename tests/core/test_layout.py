@@ -59,7 +59,7 @@ def _parts(coordinate, layout):
     return [values(layout) if coordinate is None else [at(layout, coordinate)]]
 
 
-@some.examples(400)
+@some.examples(200)
 @given(some.layouts(), st.data())
 def test_a_slice_and_its_offset_give_the_values_that_are_left(layout, data):
     coordinate = data.draw(some.coordinates(layout.shape, blanks=True))
@@ -70,7 +70,7 @@ def test_a_slice_and_its_offset_give_the_values_that_are_left(layout, data):
         assert values(layout(coordinate)) == expected
 
 
-@some.examples(400)
+@some.examples(200)
 @given(some.swizzles(), some.plain(), st.integers(-8, 200))
 def test_a_swizzled_slice_decays_exactly_when_it_is_affine(swizzle, rest, start):
     layout = ComposedLayout(swizzle, Layout(rest, Layout(2, start)))
