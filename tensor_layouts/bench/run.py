@@ -35,12 +35,7 @@ def measure(rig: Rig, case: Case, peers: Sequence[str]) -> dict[str, Any]:
         except Exception as error:  # a peer may lack a type or a rank, and says so in its own way
             failures[peer] = f"{type(error).__name__}: {error}"[:200]
     return {
-        "group": case.group,
-        "name": case.name,
-        "shape": case.shape,
-        "axes": case.axes,
-        "src": case.src.name,
-        "dst": case.dst.name,
+        **case.record(),
         "wrong_elements": wrong,
         "memcpy_gb_per_s": round(moved / memcpy / 1e9, 1),
         "shares": {name: round(share, 4) for name, share in shares.items()},

@@ -32,6 +32,10 @@ class Case:
     src: DType
     dst: DType
 
+    def record(self) -> dict[str, object]:
+        """The case as a line of a suite has it."""
+        return {**vars(self), "src": self.src.name, "dst": self.dst.name}
+
     @property
     def elements(self) -> int:
         return math.prod(self.shape)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from tensor_layouts.cuda import driver, store
 from tensor_layouts.cuda.launch import launcher
+from tensor_layouts.kernels.banks import without_conflicts
 from tensor_layouts.kernels.build import Build, Request
 from tensor_layouts.kernels.planner import ranked, with_rows
-from tensor_layouts.kernels.banks import without_conflicts
+from tensor_layouts.kernels.problem import Problem
 from tensor_layouts.kernels.schedule import Schedule
 
-__all__ = ["self_tuning"]
+__all__ = ["choices_of", "schedule_from", "self_tuning"]
 
 FORMAT_VERSION = 1
 _SHELF = "tuning"
@@ -27,13 +29,19 @@ def _key(request: Request, gpu_name: str) -> str:
     return json.dumps([gpu_name, problem.axes, sides, str(request.function)])
 
 
-def _choices(schedule: Schedule) -> dict[str, object]:
-    names = "staged", "width", "sector_aligned", "threads"
-    return {"tile": list(schedule.tile), **{name: getattr(schedule, name) for name in names}}
+def choices_of(schedule: Schedule) -> dict[str, Any]:
+    """What is stored of a schedule. The planner derives the rest."""
+    names = "tile", "staged", "width", "sector_aligned", "threads", "prefetch", "cluster"
+    return {name: getattr(schedule, name) for name in names}
+
+
+def schedule_from(problem: Problem, choices: dict[str, Any]) -> Schedule:
+    tuples = {"tile": tuple(choices["tile"]), "cluster": tuple(map(tuple, choices["cluster"]))}
+    return with_rows(Schedule(problem, **{**choices, **tuples}))
 
 
 def remember(request: Request, gpu_name: str, winner: Schedule) -> None:
-    record = {"version": FORMAT_VERSION, "schedule": _choices(winner)}
+    record = {"version": FORMAT_VERSION, "schedule": choices_of(winner)}
     store.write(_SHELF, _key(request, gpu_name), json.dumps(record).encode())
 
 
@@ -42,8 +50,7 @@ def recall(request: Request, gpu_name: str) -> Schedule | None:
     record = json.loads(stored) if stored else {}
     if record.get("version") != FORMAT_VERSION:
         return None
-    choices = record["schedule"]
-    return with_rows(Schedule(request.parts[0], **{**choices, "tile": tuple(choices["tile"])}))
+    return schedule_from(request.parts[0], record["schedule"])
 
 
 def self_tuning(request: Request, ordinal: int) -> driver.Launcher:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -75,8 +76,11 @@ def _count(
     return Wavefronts(actual, ideal)
 
 
+@functools.lru_cache(maxsize=16)
 def measure(schedule: Schedule) -> Wavefronts:
     """The shared-memory wavefronts of a schedule's first block."""
+    if not schedule.staged:
+        return Wavefronts(0, 0)
     trace = _trace(lower([schedule]), schedule.threads, schedule.problem.nominal_sizes)
     return _count(trace, schedule.problem.src.itemsize, None)
 
@@ -116,10 +120,9 @@ def _searched(schedule: Schedule) -> Iterator[Swizzle]:
 
 def _arrangements(schedule: Schedule) -> Iterator[Schedule]:
     """Lane orders and paddings, those with the longest global accesses and least memory first."""
-    orders: list[int | None] = [None]
-    if schedule.row_axis is not None:
-        store_bytes = schedule.width * schedule.problem.dst.itemsize
-        orders += [n for n in (16, 8, 4) if n < schedule.vectors_per_row and n * store_bytes >= 64]
+    store_bytes = schedule.width * schedule.problem.dst.itemsize
+    groups = (n for n in (16, 8, 4) if n < schedule.vectors_per_row and n * store_bytes >= 64)
+    orders = [None, *groups]
     items = len(schedule.reader)
     for padding in (0, 1):
         for lanes in orders:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ __all__ = ["build_for_any_outer_extent"]
 _OUTER = "outer"
 _TOO_SMALL_TO_MATTER = 4 << 20
 """Below this many bytes, launching takes longer than copying."""
-_TOLERATED_LOSS = 1.01
+_LOSS_AT_FIRST, _LOSS_TO_SAVE_A_COMPILE = 1.015, 1.04
 
 
 def _generalised(problem: Problem) -> tuple[Problem, int]:
@@ -37,17 +38,35 @@ def _generalised(problem: Problem) -> tuple[Problem, int]:
     return replace(problem, axes=tuple(general)), extent
 
 
+@functools.lru_cache(maxsize=1024)
+def _extents_seen(general: Problem) -> set[int]:
+    return set()
+
+
+def _is_worth_it(general: Problem, problem: Problem, sizes: dict[str, int]) -> bool:
+    if math.prod(problem.extents) * problem.dst.itemsize < _TOO_SMALL_TO_MATTER:
+        return True
+    seen = _extents_seen(replace(general, axes=tuple(map(_nominal_axis, general.axes))))
+    seen.update(sizes.values())
+    if len(seen) == 1 and isinstance(general.axes[-1].extent, int):
+        # The extent shapes the tile, and may never change.
+        return False
+    schedule = ranked(general)[0]
+    cost = estimate(schedule, sizes).total
+    if len(seen) == 1:
+        return cost <= _LOSS_AT_FIRST * estimate(schedule).total
+    return cost <= _LOSS_TO_SAVE_A_COMPILE * estimate(ranked(problem)[0]).total
+
+
+def _nominal_axis(axis: Axis) -> Axis:
+    return Axis(*map(nominal, axis))
+
+
 def build_for_any_outer_extent(request: Request) -> tuple[Build, dict[str, int]]:
     """The general kernel and its size, unless one for this very extent would be faster."""
     if len(request.parts) == 1:
-        (problem,) = request.parts
-        general, extent = _generalised(problem)
+        general, extent = _generalised(request.parts[0])
         sizes = {parameter_name(_OUTER): extent}
-        small = math.prod(problem.extents) * problem.dst.itemsize < _TOO_SMALL_TO_MATTER
-        if extent <= MAX_SIZE and (
-            small
-            or estimate(ranked(general)[0], sizes).total
-            <= _TOLERATED_LOSS * estimate(ranked(problem)[0]).total
-        ):
+        if extent <= MAX_SIZE and _is_worth_it(general, request.parts[0], sizes):
             return build(replace(request, parts=(general,), sizes=tuple(sizes))), sizes
     return build(request), {}

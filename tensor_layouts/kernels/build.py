@@ -78,6 +78,7 @@ class Build:
             threads=self.plan.threads,
             shared_elements=max((s.shared_elements for s in self.schedules), default=0),
             body=lower(self.schedules),
+            resident_blocks=min((s.resident_blocks for s in self.schedules), default=0),
             prefetch=max((s.prefetch for s in self.schedules), default=0),
         )
 

@@ -1,29 +1,71 @@
-"""The cost model: the time that a schedule takes, as a multiple of a memcpy's."""
+"""The cost model: the time that a schedule takes, as a multiple of a memcpy's.
+
+Each term measures one cause of lost time, and `WEIGHTS` says how much it costs. The weights
+are fitted to H100 timings by ``benchmarks/cost_model.py``.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensor_layouts.kernels.indexing import divisor, evaluate
-from tensor_layouts.kernels.ir import SECTOR_BYTES
+from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES
 from tensor_layouts.kernels.schedule import Schedule
 
-__all__ = ["Cost", "estimate", "read_width"]
+__all__ = ["WEIGHTS", "Cost", "estimate", "read_width", "terms"]
+
+WEIGHTS = {
+    "reads.overfetch": 0.2233,
+    "reads.short_runs": 0.0536,
+    "reads.split_lines": 0.0933,
+    "reads.split_lines_at_once": 0.02,
+    "reads.split_line_pairs": 0.008,
+    "reads.wasted_prefetch": 0.1243,
+    "reads.halo": 0.1205,
+    "reads.pages": 0.0662,
+    "reads.direct": 0.0118,
+    "reads.direct_narrow": 0.0038,
+    "reads.direct_scattered": 0.0032,
+    "reads.direct_across": 0.071,
+    "writes.split_sectors": 0.9185,
+    "writes.short_runs": 0.3442,
+    "writes.short_runs_at_once": 0.0115,
+    "writes.pages": 0.0648,
+    "writes.narrow": 0.0077,
+    "occupancy.too_little": 0.028,
+    "occupancy.too_much": 0.0126,
+    "occupancy.few_blocks": 0.0098,
+    "occupancy.busy": 0.01,
+    "instructions.setup": 0.0775,
+    "instructions.edges": 0.6327,
+    "instructions.many": 0.0586,
+    "instructions.too_many": 0.083,
+    "instructions.bank_conflicts": 1.0,
+}
+BASE = 0.9913
+
+_AT_ONCE_BYTES = 256 << 10
+"""About what the GPU reads while one request is on its way."""
+_IN_L2_BYTES = 12 << 20
+"""About what it reads while a line stays in L2."""
+_PAGE_BYTES = 2 << 20
+_ISSUE_SLOTS_PER_BYTE = 20
+"""Instructions that the threads can run for each byte, at the speed of a memcpy."""
 
 
 class Cost(NamedTuple):
-    """What a schedule loses against a memcpy, by cause."""
+    """The time that a schedule loses, by cause, in units of a memcpy's."""
 
     reads: float
     writes: float
-    latency: float
+    occupancy: float
     instructions: float
 
     @property
     def total(self) -> float:
-        return 1 + sum(self)
+        return BASE + sum(self)
 
 
 def read_width(schedule: Schedule) -> int:
@@ -49,30 +91,130 @@ def read_width(schedule: Schedule) -> int:
     return math.gcd(adjacent, problem.src.widest, divisor(problem.src.origin), *steps, *inner)
 
 
-def estimate(schedule: Schedule, sizes: Mapping[str, int] | None = None) -> Cost:
+class _Memory:
+    """One side's addresses, to ask how a box of elements lies in them."""
+
+    def __init__(self, strides: Sequence[int], itemsize: int) -> None:
+        self.itemsize = itemsize
+        self.axes = sorted((abs(stride) * itemsize, k) for k, stride in enumerate(strides))
+
+    def pieces(self, box: Sequence[float], gap: int) -> tuple[float, float]:
+        """The bytes in each piece and the number of pieces, if shorter gaps do not count."""
+        length: float = self.itemsize
+        count = 1.0
+        for stride, k in self.axes:
+            if stride < length + gap and count == 1:
+                length += stride * (box[k] - 1)
+            else:
+                count *= box[k]
+        return length, count
+
+    def run(self, box: Sequence[float]) -> float:
+        return self.pieces(box, SECTOR_BYTES)[0]
+
+    def pages(self, box: Sequence[float]) -> float:
+        length, count = self.pieces(box, _PAGE_BYTES)
+        return count * (1 + length / _PAGE_BYTES)
+
+
+def terms(
+    schedule: Schedule, sizes: Mapping[str, int] | None = None, wavefronts: int = 0
+) -> dict[str, float]:
+    """The size of each cause. ``wavefronts`` is a block's count in shared memory, if known."""
     problem = schedule.problem
     sizes = sizes or problem.nominal_sizes
-    src_size, dst_size = problem.src.itemsize, problem.dst.itemsize
-    elements = math.prod(evaluate(axis.extent, sizes) for axis in problem.axes)
-    per_block = elements / math.prod(evaluate(tiles, sizes) for tiles in schedule.grid)
-    fullness = per_block / math.prod(schedule.tile)
-    src_run, dst_run = schedule.src_run, schedule.dst_run
-    src_bytes, dst_bytes = src_run.length * src_size, dst_run.length * dst_size
-    halo = math.prod(schedule.box) / math.prod(schedule.tile)
-    reads = (8 + 0.3 * max(SECTOR_BYTES - src_run.grain * src_size, 0)) / src_bytes + 0.15 * (
-        halo - 1
+    extents, src_strides, dst_strides = (
+        [int(evaluate(value, sizes)) for value in column]
+        for column in zip(*problem.axes, strict=True)
     )
-    split = dst_run.grain * dst_size < SECTOR_BYTES and not schedule.sector_aligned
-    writes = (5 + 25 * split) / dst_bytes
-    block_bytes = per_block * src_size
-    latency = 0.02 * math.log2(block_bytes / 10000) ** 2 / 4 + 0.1 * (1 - fullness)
-    loads = 1 / read_width(schedule)
+    src_size, dst_size = problem.src.itemsize, problem.dst.itemsize
+    src, dst = _Memory(src_strides, src_size), _Memory(dst_strides, dst_size)
+    elements = math.prod(extents) / math.prod(int(evaluate(n, sizes)) for n in schedule.grid)
+    block_bytes = elements * (src_size + dst_size) / 2
+    order = [(k, int(evaluate(radix, sizes))) for k, radix in schedule.block_order]
+
+    def covered(span: int) -> list[float]:
+        """The box that consecutive blocks cover while they move this many bytes."""
+        box, blocks = list(map(float, schedule.tile)), max(span / block_bytes, 1)
+        for k, radix in order:
+            box[k], blocks = box[k] * min(radix, blocks), max(blocks / radix, 1)
+        return list(map(min, box, extents))
+
+    tile = [n / math.ceil(n / t) for n, t in zip(extents, schedule.tile, strict=True)]
+    at_once, soon, in_l2 = covered(_AT_ONCE_BYTES), covered(_PAGE_BYTES), covered(_IN_L2_BYTES)
+    reading = 2 * src_size / (src_size + dst_size)
+    writing = 2 - reading
+    src_grain = schedule.src_run.grain * src_size
+    fetched = max(src_grain, schedule.prefetch)
+    dst_grain = SECTOR_BYTES if schedule.sector_aligned else schedule.dst_run.grain * dst_size
+    src_run, dst_run = src.run(in_l2), dst.run(tile)
+    found = {
+        "reads.overfetch": reading * max(64 - src_grain, 0) / src_run,
+        "reads.short_runs": reading * math.sqrt(64 / src_run),
+        "reads.split_lines": max(128 - fetched, 0) / src_run,
+        "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
+        "reads.split_line_pairs": max(256 - fetched, 0) / src.run(tile),
+        "reads.wasted_prefetch": (fetched - src_grain) / src_run,
+        "reads.halo": sum(h / n for h, n in zip(schedule.halo, in_l2, strict=True)),
+        "reads.pages": src.pages(soon) / 1000,
+        "writes.split_sectors": writing * max(SECTOR_BYTES - dst_grain, 0) / dst_run,
+        "writes.short_runs": writing * math.sqrt(64 / dst.run(in_l2)),
+        "writes.short_runs_at_once": writing * math.sqrt(64 / dst_run),
+        "writes.pages": min(dst.pages(soon) / 256, 1),
+        "writes.narrow": VECTOR_BYTES / (schedule.width * dst_size) - 1,
+        "instructions.bank_conflicts": max(wavefronts / block_bytes - 1 / 16, 0),
+        **_thread_terms(schedule, block_bytes, sizes),
+    }
     if not schedule.staged:
-        loads *= 8
-        reads += 0.3 * (read_width(schedule) * src_size < 16) + (0 not in src_run.axes) * (
-            schedule.rows == 1
-        )
-    work = (
-        4 * loads + 20 / schedule.width / schedule.rows
-    ) / fullness + 6 * schedule.staged / problem.chunk
-    return Cost(reads, writes, latency, 0.01 * work / (src_size + dst_size))
+        held = [t if k in schedule.dst_run.axes else 1 for k, t in enumerate(tile)]
+        if schedule.row_axis is not None:
+            held[schedule.row_axis] = schedule.rows
+        loads = 1 / (read_width(schedule) * src_size)
+        found["reads.direct"] = 1
+        found["reads.direct_narrow"] = VECTOR_BYTES * loads - 1
+        found["reads.direct_scattered"] = max(SECTOR_BYTES / src.run(held) - 0.25, 0)
+        found["reads.direct_across"] = loads * (problem.src_order[0] != 0)
+    return {name: value for name, value in found.items() if not (problem.fills and "reads" in name)}
+
+
+def _thread_terms(
+    schedule: Schedule, block_bytes: float, sizes: Mapping[str, int]
+) -> dict[str, float]:
+    problem, run, width = schedule.problem, schedule.dst_run, schedule.width
+    aligned = run.grain % width == 0
+    # Each boundary between the run's axes that may fall inside a vector costs a division.
+    steps = (math.prod(schedule.box[: k + 1]) for k in run.axes[:-1])
+    divisions = sum(not aligned or (step % width and width % step) != 0 for step in steps)
+    edges = 0.0
+    if schedule.has_edges:
+        tiles = int(evaluate(schedule.grid[run.axes[-1]], sizes))
+        edges = math.prod(schedule.tile) / run.length * width * (2 - aligned) * (35 + 4 * divisions)
+        edges /= tiles if schedule.sector_aligned or aligned else 1
+    setup = schedule.threads * (10 + 6 * len(schedule.block_order))
+    each_item = 11 + 3 * sum(extent > 1 for extent in schedule.tile)
+    each_element = 2.5 / read_width(schedule) + 4 * divisions + problem.conversion_cost
+    each_element += {1: 0.75, 2: 0.375}.get(problem.src.itemsize, 0)
+    work = setup + edges + (schedule.loads + schedule.stores) * each_item
+    work += math.prod(schedule.tile) * each_element
+    slots = block_bytes * _ISSUE_SLOTS_PER_BYTE
+    overlapped = 1 if schedule.staged else min(2 / schedule.passes, 1)
+    in_flight = math.log2(schedule.resident_blocks * block_bytes * overlapped / 1024)
+    return {
+        "occupancy.too_little": max(5.25 - in_flight, 0) ** 2,
+        "occupancy.too_much": max(in_flight - 5.5, 0),
+        "occupancy.few_blocks": 1 / schedule.resident_blocks**2,
+        "occupancy.busy": work / slots * max(6.5 - in_flight, 0),
+        "instructions.setup": setup / slots,
+        "instructions.edges": edges / slots,
+        "instructions.many": max(work / slots - 0.35, 0),
+        "instructions.too_many": max(work / slots - 0.7, 0),
+    }
+
+
+def estimate(
+    schedule: Schedule, sizes: Mapping[str, int] | None = None, wavefronts: int = 0
+) -> Cost:
+    lost = dict.fromkeys(Cost._fields, 0.0)
+    for name, size in terms(schedule, sizes, wavefronts).items():
+        lost[name.partition(".")[0]] += WEIGHTS[name] * size
+    return Cost(**lost)

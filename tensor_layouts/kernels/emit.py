@@ -79,7 +79,14 @@ def cuda_source(program: ir.Program) -> str:
             value = f"{cast}({name}(*scalar{k}_at))"
             setup.append(f"const {_scalar_type(program)} scalar{k} = {value};")
     helpers = helpers_for(body, program.prefetch)
-    start = f'extern "C" __global__ void __launch_bounds__({program.threads}) {program.name}('
+    bounds = f"__launch_bounds__({program.threads})"
+    if program.resident_blocks:
+        # Other architectures hold fewer threads, and would reject this many blocks.
+        tuned = f"__launch_bounds__({program.threads}, {program.resident_blocks})"
+        bounds = f"\n#if __CUDA_ARCH__ == 900\n{tuned}\n#else\n{bounds}\n#endif\n"
+    else:
+        bounds = f" {bounds} "
+    start = f'extern "C" __global__ void{bounds}{program.name}('
     kernel = [
         _signature(start, _parameters(program, " __restrict__")),
         *(f"  {line}" for line in setup),

@@ -148,6 +148,8 @@ class Program:
     threads: int
     shared_elements: int
     body: tuple[Statement, ...]
+    resident_blocks: int = 0
+    """Blocks that the compiler must leave room for on a multiprocessor; 0 leaves it free."""
     prefetch: int = 0
     """Have each read bring this many aligned bytes into L2: 128, 256, or 0 for no more."""
 

@@ -29,12 +29,11 @@ from tensor_layouts.kernels.indexing import (
 )
 from tensor_layouts.kernels.ir import Builder, Condition, less, narrowed
 from tensor_layouts.kernels.problem import Side, nominal
-from tensor_layouts.kernels.schedule import Schedule, item_layout
+from tensor_layouts.kernels.schedule import MOST_HELD, Schedule, item_layout
 
 __all__ = ["block_count", "gather", "lower", "work_items"]
 
 _LONGEST_UNROLL = 16
-_MOST_HELD = 8
 LARGEST_GRID = (1 << 31) - 1
 
 
@@ -204,7 +203,7 @@ class _Tile:
         exact = not math.gcd(*map(divisor, (corner + begin, end - begin, *steps))) % chunk
         overhangs = not (exact or self.problem.src.outers)
         low, high = self.problem.src_span()
-        held = schedule.held and len(schedule.writer) <= _MOST_HELD * schedule.threads
+        held = schedule.passes <= MOST_HELD
         code.add(ir.Comment("Copy the aligned chunks that cover each source row to shared memory."))
         with self._chunks(begin, end, unroll=True) as (shared, source):
             whole = less(low - 1, source) + less(source, high + 2 - chunk)

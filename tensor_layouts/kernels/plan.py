@@ -106,7 +106,7 @@ class Plan(Drawable):
             f"{part.rows} of {part.width * dst_size} bytes an item, in runs of {run}{edges}",
         )
         if not problem.fills:
-            cost = estimate(part)
+            cost = estimate(part, wavefronts=banks.measure(part).actual)
             causes = ", ".join(f"{cause} {lost:.1%}" for cause, lost in cost._asdict().items())
             yield (
                 "estimate",

@@ -5,22 +5,27 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from tensor_layouts.core.scalars import ceil_div
-from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, without_conflicts
+from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, measure, without_conflicts
 from tensor_layouts.kernels.cost import estimate, read_width
 from tensor_layouts.kernels.indexing import divisor
-from tensor_layouts.kernels.ir import SECTOR_BYTES
+from tensor_layouts.kernels.ir import SECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
 from tensor_layouts.kernels.schedule import Schedule
 
-__all__ = ["best_schedule", "ranked", "with_rows"]
+__all__ = ["ADJUSTMENTS", "best_schedule", "proposals", "ranked", "with_rows"]
 
 _RUN_BYTES = tuple(1 << bits for bits in range(6, 16))
-_TILE_BYTES = range(3 << 10, 40 << 10)
+_TILE_BYTES = range(4 << 10, 36 << 10)
 _REGISTER_BYTES = 128
+_MOST_THREADS = 512
+_CLUSTER_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
+_SHORTLIST = 10
+_MOST_ARRANGED = 4
+_NOT_WORTH_TRYING = 0.01
 
 
 def _cuts(extent: int, wanted: int, quantum: int, fixed: bool) -> set[int]:
@@ -105,37 +110,31 @@ def _schedules(problem: Problem, tile: tuple[int, ...]) -> Iterator[Schedule]:
     continues = run.length >= sector and tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent
     if run.grain % sector and continues:
         variants.append((width, True))
-    for (width, sector_aligned), staged in itertools.product(variants, (False, True)):
-        schedule = Schedule(problem, tile, staged, width, sector_aligned)
-        if not staged or _can_stage(schedule):
-            yield with_rows(schedule)
+    # Without shared memory, neighbouring lanes must read near one another.
+    strides = [abs(nominal(problem.axes[k].src)) for k in run.axes or (0,)]
+    can_go_direct = min(strides) * problem.src.itemsize <= SECTOR_BYTES
+    for width, sector_aligned in variants:
+        staged = Schedule(problem, tile, True, width, sector_aligned)
+        if _can_stage(staged):
+            yield with_rows(staged)
+        if can_go_direct or not _can_stage(staged):
+            yield with_rows(replace(staged, staged=False))
 
 
-def with_passes(schedule: Schedule, passes: int) -> Schedule:
-    """With enough threads that each reads about this many times 16 bytes."""
-    items = len(schedule.writer) if schedule.staged else len(schedule.reader)
-    return replace(schedule, threads=min(max(ceil_div(items, 32 * passes), 2), 32) * 32)
+def _with_passes(schedule: Schedule, passes: int) -> Schedule:
+    """With enough threads that each reads global memory about this many times."""
+    warps = ceil_div(schedule.loads or schedule.stores, WARP * passes)
+    return replace(schedule, threads=min(max(warps, 2) * WARP, _MOST_THREADS))
 
 
-@functools.lru_cache(maxsize=16)
-def ranked(problem: Problem) -> list[Schedule]:
-    """Every schedule worth considering, cheapest first, before `without_conflicts`."""
-    schedules = [schedule for tile in _tiles(problem) for schedule in _schedules(problem, tile)]
-    return sorted(schedules, key=lambda schedule: estimate(schedule).total)
-
-
-def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
-    best = ranked(problem)[0]
-    return without_conflicts(replace(best, threads=threads) if threads else best)
-
-
-def clustered(schedule: Schedule, *spans: tuple[str, int]) -> Schedule:
-    """With consecutive blocks covering about this many contiguous bytes of each side in turn."""
+def _clustered(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
+    """With consecutive blocks covering about this many contiguous bytes of each side."""
     problem, cluster = schedule.problem, []
     covered, left = list(schedule.tile), [nominal(tiles) for tiles in schedule.grid]
-    for side, span in spans:
-        order = problem.src_order if side == "src" else range(len(covered))
-        length = getattr(problem, side).itemsize
+    for order, length, span in (
+        (range(len(covered)), problem.dst.itemsize, dst_bytes),
+        (problem.src_order, problem.src.itemsize, src_bytes),
+    ):
         for k in order:
             wanted = max(round(span / length / covered[k]), 1)
             tiles = ceil_div(left[k], max(round(left[k] / wanted), 1))
@@ -146,3 +145,44 @@ def clustered(schedule: Schedule, *spans: tuple[str, int]) -> Schedule:
             if left[k] > 1:
                 break
     return replace(schedule, cluster=tuple(cluster))
+
+
+def _total(schedule: Schedule) -> float:
+    return estimate(schedule).total
+
+
+ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
+    lambda s: [_with_passes(s, n) for n in ((2, 3, 4, 6) if s.staged else (1, 2, 4))],
+    lambda s: [_clustered(s, *spans) for spans in _CLUSTER_BYTES],
+    lambda s: [replace(s, prefetch=size) for size in (0, 128, 256)],
+)
+"""The choices that leave the tile alone. Each gives its alternatives to a schedule."""
+
+
+def proposals(problem: Problem) -> list[Schedule]:
+    """One schedule for each tile and way of moving it, cheapest first."""
+    schedules = (schedule for tile in _tiles(problem) for schedule in _schedules(problem, tile))
+    return sorted((_with_passes(s, 3 if s.staged else 2) for s in schedules), key=_total)
+
+
+@functools.lru_cache(maxsize=16)
+def ranked(problem: Problem) -> list[Schedule]:
+    """The best few proposals, adjusted, cheapest first. Their shared layouts are still plain."""
+    adjusted = proposals(problem)[:_SHORTLIST]
+    for alternatives in ADJUSTMENTS:
+        adjusted = [min(dict.fromkeys(alternatives(s)), key=_total) for s in adjusted]
+    return sorted(adjusted, key=_total)
+
+
+def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
+    """The cheapest schedule, counting the bank conflicts that no shared layout removes."""
+    best: tuple[float, Schedule] | None = None
+    for schedule in ranked(problem)[:_MOST_ARRANGED]:
+        if best is not None and _total(schedule) + _NOT_WORTH_TRYING >= best[0]:
+            break
+        arranged = without_conflicts(replace(schedule, threads=threads or schedule.threads))
+        cost = estimate(arranged, wavefronts=measure(arranged).actual).total
+        if best is None or cost < best[0]:
+            best = cost, arranged
+    assert best is not None
+    return best[1]

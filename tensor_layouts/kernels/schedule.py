@@ -30,6 +30,8 @@ __all__ = ["Run", "Schedule", "item_layout"]
 
 BANK_ROW_BYTES = 128
 WIDEST_GRAIN_BYTES = 256
+MOST_HELD = 8
+"""Chunks that a thread keeps in registers. With more, it uses cp.async."""
 
 
 class Run(NamedTuple):
@@ -58,7 +60,6 @@ class Schedule:
     threads: int = 256
     prefetch: int = 0
     """Bytes that each read brings into L2, for the next tile along the source."""
-    held: bool = True
     lanes: int | None = None
     """Neighbouring lanes that write one row; None for as many as it has vectors."""
     padding: int = 0
@@ -221,6 +222,34 @@ class Schedule:
         whole = self.run_step * divisor(self.problem.axes[run.axes[-1]].extent) if run.axes else 1
         return bool(run.grain % self.width or whole % self.width)
 
+    @property
+    def loads(self) -> int:
+        """The work items that fill shared memory."""
+        rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
+        return self.chunks_per_row * math.prod(rows) if self.staged else 0
+
+    @property
+    def stores(self) -> int:
+        """The work items that write whole vectors."""
+        return self.vectors_per_row * math.prod(self.tile[len(self.dst_run.axes) :]) // self.rows
+
+    @property
+    def passes(self) -> int:
+        """How many times each thread reads global memory."""
+        return max(int(ceil_div(self.loads or self.stores, self.threads)), 1)
+
+    @functools.cached_property
+    def resident_blocks(self) -> int:
+        """The blocks that a multiprocessor of sm_90 holds at once. This caps the registers."""
+        problem = self.problem
+        words = self.width * self.rows * max(problem.src.itemsize, problem.dst.itemsize) // 4
+        needed = max(12 + 1.6 * words, 20 + 4 * min(self.passes, MOST_HELD) * self.staged, 32)
+        registers = min(8 * math.ceil((needed + min(problem.conversion_cost, 32)) / 8), 128)
+        shared = self.shared_elements * problem.src.itemsize + 1024
+        # Each quarter of a multiprocessor has its own registers, and holds whole warps.
+        warps = 4 * min(512 // registers, 16)
+        return max(min(32, warps * WARP // self.threads, (228 << 10) // shared), 1)
+
     @functools.cached_property
     def writer(self) -> Layout:
         """Work item -> (row coordinates..., chunk), for the copy into shared memory."""
@@ -232,12 +261,18 @@ class Schedule:
         """Work item -> (row coordinates..., vector), for the stores to the destination."""
         vector, axis = E(len(self.tile)), self.row_axis
         others = [mode for mode in self.dst_rows if axis is None or mode[1] != E(axis)]
+        if axis is None and self.lanes is not None:
+            # With one row, groups of lanes take far-apart stretches of it instead.
+            across = WARP // self.lanes
+            stretch = ceil_div(self.vectors_per_row, WARP)
+            far = (across, stretch * self.lanes * vector)
+            return item_layout([(self.lanes, vector), far, (stretch, self.lanes * vector)])
         if axis is None:
             return item_layout([(self.vectors_per_row, vector), *others])
         groups, row = self.tile[axis] // self.rows, self.rows * E(axis)
         if self.lanes is None:
             in_order = [(groups, row) if mode[1] == E(axis) else mode for mode in self.dst_rows]
-            rows = [(groups, row), *others] if self.staged else in_order
+            rows = [(groups, row), *others] if self.staged and self.dst_run.axes else in_order
             return item_layout([(self.vectors_per_row, vector), *rows])
         across = WARP // self.lanes
         return item_layout(

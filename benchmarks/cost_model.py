@@ -1,0 +1,129 @@
+"""Fit the planner's cost model: time many schedules on a GPU, then solve for the weights.
+
+    python benchmarks/cost_model.py sweep timings.jsonl --random 80 --seed 3
+    python benchmarks/cost_model.py fit timings.jsonl
+
+``fit`` needs SciPy and no GPU. It prints the weights for tensor_layouts/kernels/cost.py.
+"""
+
+import collections
+import itertools
+import json
+import multiprocessing
+import random
+import statistics
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from tensor_layouts.bench.rig import Rig
+from tensor_layouts.bench.suite import builtin_cases, parse_suite, random_cases
+from tensor_layouts.cuda.compiler import compile_cubin
+from tensor_layouts.cuda.tuning import choices_of, schedule_from
+from tensor_layouts.kernels import cost, planner
+from tensor_layouts.kernels.banks import measure, without_conflicts
+from tensor_layouts.kernels.build import Build, Request
+from tensor_layouts.kernels.numerics import elementwise
+from tensor_layouts.kernels.operands import problems
+from tensor_layouts.kernels.problem import Side
+
+app = typer.Typer(add_completion=False)
+
+HALF = 1 << 30
+SHARED_ERROR = 0.7
+"""How much of a case's common error the fit ignores: choosing well needs only differences."""
+
+
+def request_for(case):
+    function = elementwise(case.src, case.dst)
+    sides = Side(case.src.itemsize), Side(case.dst.itemsize)
+    return Request(problems(*case.layouts, *sides, pads=False, cost=function.cost), function)
+
+
+def compiled_trials(job):
+    """The planner's choice, its runners-up, and random schedules that favour the cheap ones."""
+    case, count = job
+    request, rng = request_for(case), random.Random(case.name)
+    (problem,) = request.parts
+    schedules = [planner.best_schedule(problem), *planner.ranked(problem)[1:6]]
+    proposals = planner.proposals(problem)
+    for _ in range(count):
+        schedule = proposals[int(rng.expovariate(1 / (6 + len(proposals) / 6))) % len(proposals)]
+        for alternatives in planner.ADJUSTMENTS:
+            options = sorted(alternatives(schedule), key=lambda s: cost.estimate(s).total)
+            schedule = rng.choice([options[0], rng.choice(options)])
+        schedules.append(schedule)
+    plain = dict.fromkeys(replace(s, lanes=None, padding=0, swizzle=None) for s in schedules)
+    builds = [Build(request, [without_conflicts(schedule)]) for schedule in plain]
+    return case, [
+        (choices_of(s), measure(s).actual, compile_cubin(b.source, "sm_90"), b.block_count({}))
+        for b in builds
+        for s in b.schedules
+    ]
+
+
+@app.command()
+def sweep(
+    output: Path,
+    suite: Path | None = None,
+    random: int = 60,
+    seed: int = 0,
+    trials: int = 24,
+):
+    cases = [*builtin_cases(), *random_cases(random, seed)]
+    cases += parse_suite(suite.read_text()) if suite else []
+    with multiprocessing.Pool() as pool, output.open("w") as log:
+        rig = Rig(2 * HALF)
+        # Two sets of buffers in turn, so that no run profits from what the last left in L2.
+        buffers = itertools.cycle([(rig.src.pointer + n, rig.dst.pointer + n) for n in (0, HALF)])
+        for case, trial_list in pool.imap_unordered(compiled_trials, [(c, trials) for c in cases]):
+            memcpy = rig.memcpy_seconds(case.elements * (case.src.itemsize + case.dst.itemsize))
+            for choices, wavefronts, cubin, blocks in trial_list:
+                launch = rig.gpu.launcher(rig.gpu.load(cubin, "copy"), blocks, choices["threads"])
+                seconds = rig.seconds(lambda run=launch: run(0, next(buffers)), 8, 3)
+                timing = {"schedule": choices, "wavefronts": wavefronts, "share": memcpy / seconds}
+                print(json.dumps({**case.record(), **timing}), file=log)
+
+
+@app.command()
+def fit(timings: list[Path]):
+    from scipy.optimize import nnls
+
+    by_case = collections.defaultdict(list)
+    for line in (line for path in timings for line in path.read_text().splitlines()):
+        by_case[parse_suite(line)[0]].append(json.loads(line))
+    groups = []
+    for case, records in by_case.items():
+        (problem,) = request_for(case).parts
+        found = [
+            cost.terms(schedule_from(problem, r["schedule"]), wavefronts=r["wavefronts"])
+            for r in records
+        ]
+        sizes = np.array([[*(terms.get(name, 0) for name in cost.WEIGHTS), 1] for terms in found])
+        groups.append((case, sizes, np.array([1 / r["share"] for r in records])))
+    sizes = np.vstack([s - SHARED_ERROR * np.average(s, 0, t**-8) for _, s, t in groups])
+    times = np.hstack([t - SHARED_ERROR * np.average(t, 0, t**-8) for _, _, t in groups])
+    # Schedules near their case's best matter most, and outliers count by their distance.
+    importance = trust = np.hstack([(t.min() / t) ** 3 / t for _, _, t in groups])
+    for _ in range(6):
+        weights = nnls(sizes * trust[:, None], times * trust)[0]
+        trust = importance / np.sqrt(np.maximum(abs(sizes @ weights - times) / 0.012, 1))
+    print("WEIGHTS = {")
+    for name, weight in zip(cost.WEIGHTS, weights, strict=False):
+        print(f'    "{name}": {weight:.4f},')
+    print(f"}}\nBASE = {weights[-1]:.4f}")
+    shares = collections.defaultdict(list)
+    for case, sizes, times in groups:
+        shares[case.group].append(
+            (1 / times[0], 1 / times[(sizes @ weights).argmin()], 1 / times.min())
+        )
+    print("# geometric mean / worst of: the planner as timed, these weights, the best timed")
+    for group, rows in shares.items():
+        columns = zip(*rows, strict=True)
+        print(f"# {group}:", *(f"{statistics.geometric_mean(c):.3f}/{min(c):.3f}" for c in columns))
+
+
+if __name__ == "__main__":
+    app()
