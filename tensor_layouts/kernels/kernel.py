@@ -6,6 +6,7 @@ import functools
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from tensor_layouts.core.scalars import as_int, is_power_of_two
 from tensor_layouts.errors import LayoutError
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.build import Build, Request, build
+from tensor_layouts.kernels.designed import Choices, DesignedBuild, Operand
 from tensor_layouts.kernels.dtypes import DType, as_dtype
 from tensor_layouts.kernels.emit import launcher_source
 from tensor_layouts.kernels.numerics import Elementwise, constant_bits, elementwise
@@ -25,6 +27,7 @@ from tensor_layouts.kernels.plan import Plan
 from tensor_layouts.kernels.problem import Side
 from tensor_layouts.kernels.simulate import simulate
 from tensor_layouts.kernels.sizes import bind_sizes, parameter_name, symbols_of
+from tensor_layouts.tensor import Tensor
 
 __all__ = ["CopyKernel", "copy_kernel"]
 
@@ -43,12 +46,20 @@ def copy_kernel(
     arch: str = "sm_90",
     name: str = "copy",
     alignment: int = 16,
+    tile: Any = None,
+    threads: Any = None,
+    store_threads: Any = None,
+    shared: Any = None,
 ) -> CopyKernel:
     """Plan a kernel for ``dst[dst_layout(i)] = cast(fn(src[src_layout(i)]))``. Needs no GPU.
 
     The layouts may be plain, swizzled, XOR-strided or symbolic; a Tensor adds its offset.
     ``fill`` pads a destination whose modes are larger than the source's. ``name`` is the C
     name of the kernel, and ``alignment`` the bytes that `source` may assume of both pointers.
+
+    Any of the last four options replaces the planner with your own design. ``tile`` has an
+    extent for each top-level mode, and ``shared`` is its layout in shared memory. ``threads``
+    read it and ``store_threads`` write it: a thread layout, a TiledCopy, an Access or a count.
 
     >>> from tensor_layouts import Layout
     >>> kernel = copy_kernel(Layout((2, 3), (3, 1)), Layout((2, 3), (1, 2)), "int32")
@@ -61,7 +72,9 @@ def copy_kernel(
     dst = src if dst_dtype is None else as_dtype(dst_dtype)
     function = elementwise(src, dst, fn=fn, saturate=saturate)
     fill_bits = None if fill is None else constant_bits(fill, dst)
-    return CopyKernel(src_layout, dst_layout, function, fill_bits, arch, name, alignment)
+    choices = Choices(tile, threads, store_threads, shared)
+    design = choices if any(choice is not None for choice in choices) else None
+    return CopyKernel(src_layout, dst_layout, function, fill_bits, arch, name, alignment, design)
 
 
 class CopyKernel:
@@ -80,6 +93,7 @@ class CopyKernel:
         arch: str,
         name: str,
         alignment: int,
+        design: Choices | None = None,
     ) -> None:
         if not isinstance(arch, str) or not re.fullmatch(r"sm_[0-9]{2,3}[af]?", arch):
             raise ValueError(f"arch must be a real architecture such as 'sm_90', not {arch!r}")
@@ -88,6 +102,8 @@ class CopyKernel:
         if not is_power_of_two(as_int(alignment, "alignment")):
             raise ValueError(f"alignment must be a power of two, not {alignment}")
         self._layouts = src_layout, dst_layout
+        # An empty layout has no tiles to design.
+        self._design = design if design and all(map(as_layout_expr, self._layouts)) else None
         self._function, self._fill_bits, self._arch, self._name = function, fill_bits, arch, name
         self._symbols = symbols_of(map(as_layout_expr, self._layouts))
         self._builds: dict[tuple[Any, ...], Build] = {}
@@ -105,21 +121,23 @@ class CopyKernel:
         key = src_aligned, dst_aligned, scalars
         if key not in self._builds:
             function, (src, dst) = self._function, self._layouts
-            parts = problems(
-                src,
-                dst,
-                Side(function.src.itemsize, src_aligned or function.src.itemsize == 16),
-                Side(function.dst.itemsize, dst_aligned or function.dst.itemsize == 16),
-                pads=self._fill_bits is not None,
-                cost=function.cost,
-            )
+            sides = [
+                (dtype.itemsize, aligned or dtype.itemsize == ir.VECTOR_BYTES)
+                for dtype, aligned in ((function.src, src_aligned), (function.dst, dst_aligned))
+            ]
             title = "\n".join(
                 textwrap.fill(f"{label} layout: {layout}", 96, subsequent_indent="  ")
                 for label, layout in (("src", src), ("dst", dst))
             )
             sizes = tuple(map(parameter_name, self._symbols))
-            request = Request(parts, function, self._fill_bits, sizes, scalars, self._name, title)
-            self._builds[key] = build(request)
+            request = Request((), function, self._fill_bits, sizes, scalars, self._name, title)
+            if self._design:
+                operands = Operand(_placed(src), *sides[0]), Operand(_placed(dst), *sides[1])
+                self._builds[key] = DesignedBuild(request, self._design, *operands)
+            else:
+                pads, ends = self._fill_bits is not None, (Side(*side) for side in sides)
+                parts = problems(src, dst, next(ends), next(ends), pads=pads, cost=function.cost)
+                self._builds[key] = build(replace(request, parts=parts))
         return self._builds[key]
 
     def _ranges(self, values: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -223,6 +241,12 @@ class CopyKernel:
     def __repr__(self) -> str:
         src, dst = self._layouts
         return f"<CopyKernel {self._name}: {src} to {dst}, {self._function}>"
+
+
+def _placed(operand: Any) -> Tensor:
+    """A layout at a fixed offset."""
+    offset = operand.offset if isinstance(operand, Tensor) else 0
+    return Tensor(as_layout_expr(operand), as_int(offset, "an offset"))
 
 
 def check_buffer_dtype(role: str, found: DType, expected: DType) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tensor_layouts.algebra.coalesce import coalesce
 from tensor_layouts.algebra.queries import as_layout, size
 from tensor_layouts.analysis.access import Access
 from tensor_layouts.analysis.wavefronts import WavefrontReport, shared_wavefronts
@@ -15,18 +16,18 @@ from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.tables import Table, table
 from tensor_layouts.errors import LayoutError, describe, operation
 from tensor_layouts.kernels import ir
-from tensor_layouts.kernels.device.addressing import address, extents_of, size_parameters
+from tensor_layouts.kernels.device.addressing import address, extents_of, size_parameters, value_at
 from tensor_layouts.kernels.device.instructions import (
     BITS_TYPE,
     Instruction,
     instruction_of,
     move_source,
 )
-from tensor_layouts.kernels.device.proofs import edge_test, vector_fault
+from tensor_layouts.kernels.device.proofs import edge_test, rounded_up, vector_fault
 from tensor_layouts.kernels.device.spaces import Memory, Registers, Shared, as_tile
 from tensor_layouts.kernels.device.text import INLINE, Locals, call, checked_name, comment, is_less
 from tensor_layouts.kernels.expressions import c_expression
-from tensor_layouts.kernels.indexing import apply, digits, variable
+from tensor_layouts.kernels.indexing import digits, variable
 from tensor_layouts.tiling.copy import TiledCopy
 
 __all__ = ["CopyFunction", "access_of", "copy_function", "partition"]
@@ -60,7 +61,7 @@ def partition(copy: TiledCopy, side: str, shape: tuple[int, ...]) -> Layout:
         raise LayoutError(f"a block has at most {MAX_THREADS} threads, not {len(threads)}")
     if len(values) * len(rest) > MAX_VALUES:
         raise LayoutError(f"a thread would move more than {MAX_VALUES} values; use a smaller tile")
-    spread = Layout(threads, Layout(values[0], Layout(values[1], rest)))
+    spread = Layout(coalesce(threads), Layout(*map(coalesce, (values[0], Layout(values[1], rest)))))
     reached = np.unique(table(spread))
     if len(reached) != size(shape) or reached[-1] >= size(shape):
         raise LayoutError(f"{copy} does not reach exactly the elements of the tile {shape}")
@@ -194,15 +195,16 @@ class _Writer:
 
     def _memory(self, end: Memory, role: str) -> _End:
         threads, indices = self._partition(role)
-        own = apply(threads, variable(ir.THREAD, 0, len(threads) - 1))
-        extents, steps = end._extents, end._steps
+        own = value_at(threads, {(): variable(ir.THREAD, 0, len(threads) - 1)})[()]
+        extents = end._extents
+        covered = rounded_up(extents, end._steps)
         operands, tests = [], []
         for number, run in enumerate(indices.tolist()):
             places = [end._coordinate(role, digits(own + index, self.shape)) for index in run]
             what = f"in instruction {number}, the vector of {self.instruction.run_bytes} bytes"
             if fault := vector_fault([address(end.layout, place) for place in places]):
                 raise LayoutError(f"{what} in {end._space} memory {fault}")
-            test, *others = (edge_test(place, extents, steps) for place in places)
+            test, *others = (edge_test(place, extents, covered) for place in places)
             if any(other != test for other in others):
                 raise LayoutError(f"{what} may straddle the array's edge; use a narrower atom")
             tests.append([(self.local.base(index), extent) for index, extent in test])

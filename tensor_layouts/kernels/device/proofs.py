@@ -11,7 +11,7 @@ from tensor_layouts.core.tables import Table
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.indexing import Atom, Value, divisor, evaluate, split_constant
 
-__all__ = ["edge_test", "vector_fault"]
+__all__ = ["edge_test", "rounded_up", "vector_fault"]
 
 _SAMPLES = 256
 _MOST_CASES = 1 << 20
@@ -62,16 +62,24 @@ def _counterexample(offsets: Sequence[Value], atoms: Sequence[Atom], steps: Tabl
 
 
 def edge_test(
-    coordinate: Sequence[Value], extents: Sequence[Value], tile: Sequence[int]
+    coordinate: Sequence[Value], extents: Sequence[Value], covered: Sequence[Value]
 ) -> ir.Condition:
-    """Whether a coordinate in some tile is inside the array.
+    """Whether a coordinate is inside an array, of which the tiles cover so much.
 
     Elements that are always on the same side of the edge get equal conditions.
     """
     condition: ir.Condition = []
-    for index, extent, step in zip(coordinate, extents, tile, strict=True):
-        if divisor(extent) % step:
+    for index, extent, reach in zip(coordinate, extents, covered, strict=True):
+        if reach != extent:
             varying, constant = split_constant(index)
             grain = math.gcd(divisor(varying), divisor(extent))
             condition += ir.less(index - constant % grain, extent)
     return condition
+
+
+def rounded_up(extents: Sequence[Value], tile: Sequence[int]) -> list[Value]:
+    """What whole tiles cover."""
+    return [
+        n if divisor(n) % step == 0 else (n + (step - 1)) // step * step
+        for n, step in zip(extents, tile, strict=True)
+    ]

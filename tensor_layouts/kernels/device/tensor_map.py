@@ -63,19 +63,20 @@ class TensorMap:
         fixed, pointer = self.bound(sizes), as_int(pointer, "the pointer")
         if pointer % UNIT_BYTES:
             raise ValueError(f"TMA needs a pointer aligned to {UNIT_BYTES} bytes: {pointer:#x}")
+        bits = 8 * self.element_bytes
         swizzle = f"{self.swizzle_bytes}B" if self.swizzle_bytes else "NONE"
         with driver.device(driver.device_of(pointer)).current() as cuda:
             encoded = cuda.cuTensorMapEncodeTiled(
-                cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * self.element_bytes}"],
+                getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{bits}"),
                 len(self.dims),
                 pointer + fixed.offset,
                 [cuda.cuuint64_t(extent) for extent in fixed.dims],
-                # The driver wants a list even where there is only one dimension.
+                # With one dimension no stride is read, but the pointer should not be null.
                 [cuda.cuuint64_t(stride) for stride in fixed.strides or (0,)],
                 [cuda.cuuint32_t(extent) for extent in self.box],
                 [cuda.cuuint32_t(1) for _ in self.box],
                 cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-                cuda.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"],
+                getattr(cuda.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
                 cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                 cuda.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
             )

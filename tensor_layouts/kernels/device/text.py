@@ -64,13 +64,15 @@ def is_less(condition: ir.Condition) -> str:
 class Locals:
     """The constants at the top of a function. Equal values get one name."""
 
-    def __init__(self) -> None:
-        self._code = ir.Builder()
+    def __init__(self, code: ir.Builder | None = None) -> None:
+        self._code = code or ir.Builder()
         self._named: dict[Value, Value] = {}
+        self._count = 0
 
     def name(self, value: Value) -> Value:
         if value not in self._named:
-            self._named[value] = self._code.let(f"t{len(self.statements)}", value)
+            self._named[value] = self._code.let(f"t{self._count}", value)
+            self._count += self._named[value] is not value
         return self._named[value]
 
     def base(self, value: Value) -> Value:
