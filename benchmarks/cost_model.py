@@ -106,9 +106,12 @@ def fit(timings: list[Path]):
     sizes = np.vstack([s - SHARED_ERROR * np.average(s, 0, t**-8) for _, s, t in groups])
     times = np.hstack([t - SHARED_ERROR * np.average(t, 0, t**-8) for _, _, t in groups])
     # Schedules near their case's best matter most, and outliers count by their distance.
-    importance = trust = np.hstack([(t.min() / t) ** 3 / t for _, _, t in groups])
-    for _ in range(6):
+    trust = np.hstack([(t.min() / t) ** 3 / t for _, _, t in groups])
+    for _ in range(12):
         weights = nnls(sizes * trust[:, None], times * trust)[0]
+        # So do slow ones that the model takes for the best.
+        hopes = [(t, s @ weights - (s @ weights).min() + t.min()) for _, s, t in groups]
+        importance = np.hstack([(t.min() / np.minimum(t, hope)) ** 8 / t for t, hope in hopes])
         trust = importance / np.sqrt(np.maximum(abs(sizes @ weights - times) / 0.012, 1))
     print("WEIGHTS = {")
     for name, weight in zip(cost.WEIGHTS, weights, strict=False):

@@ -16,7 +16,7 @@ from tensor_layouts.kernels.numerics import elementwise
 
 __all__ = ["Case", "builtin_cases", "parse_suite", "random_cases"]
 
-MAX_RANK = 32
+MAX_RANK, MAX_ELEMENTS = 32, 1 << 40
 _LARGEST_EXTENT = 11008
 _RANDOM_BYTES = range(160_000_000, 500_000_001)
 
@@ -57,6 +57,8 @@ def _case(record: object, number: int) -> Case:
             raise ValueError(f'"{key}" must be a list of integers')
     if not 1 <= len(shape) <= MAX_RANK or min(shape) < 1:
         raise ValueError(f'"shape" must have 1 to {MAX_RANK} positive extents')
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ValueError(f"a case may have at most {MAX_ELEMENTS} elements")
     if sorted(axes) != list(range(len(shape))):
         raise ValueError(f'"axes" must be a permutation of 0..{len(shape) - 1}')
     src, dst = as_dtype(record["src"]), as_dtype(record.get("dst", record["src"]))
@@ -65,16 +67,16 @@ def _case(record: object, number: int) -> Case:
     return Case(group, name, tuple(shape), tuple(axes), src, dst)
 
 
-def parse_suite(text: str) -> list[Case]:
+def parse_suite(text: str, name: str = "the suite") -> list[Case]:
     cases = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
                 cases.append(_case(json.loads(line), number))
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"line {number} of the suite: {error}") from None
+            raise ValueError(f"line {number} of {name}: {error}") from None
     if not cases:
-        raise ValueError("the suite holds no cases")
+        raise ValueError(f"{name} holds no cases")
     return cases
 
 

@@ -48,7 +48,8 @@ def bench(
     from tensor_layouts.bench import run, suite
     from tensor_layouts.bench.peers import installed
 
-    cases = [c for path in suites or () for c in suite.parse_suite(path.read_text("utf-8-sig"))]
+    texts = {str(path): path.read_text("utf-8-sig") for path in suites or ()}
+    cases = [case for name, text in texts.items() for case in suite.parse_suite(text, name)]
     cases = [*(cases or suite.builtin_cases()), *suite.random_cases(random, seed)]
     groups = sorted({case.group for case in cases})
     if unknown := sorted(set(group or ()) - set(groups)):

@@ -33,7 +33,7 @@ class _Options(NamedTuple):
 class _Call:
     """All that two geometries at one alignment decide, so that a repeated call only launches."""
 
-    __slots__ = ("clash", "launchers", "request", "shifts", "sizes", "tune", "views")
+    __slots__ = ("clash", "launchers", "ordinal", "request", "shifts", "tune", "views")
 
     def __init__(
         self, src: Geometry, dst: Geometry, src_lead: int, dst_lead: int, options: _Options | None
@@ -69,17 +69,19 @@ class _Call:
             for part in parts
         )
         self.request = Request(parts, function, fill_bits, scalars=scalars)
-        self.launchers: dict[int, driver.Launcher] = {}
-        self.sizes: tuple[int, ...] = ()
+        self.launchers: dict[int, tuple[driver.Launcher, tuple[int, ...]]] = {}
+        self.ordinal = (
+            target.device if is_located(target) and target.device == source.device else -1
+        )
 
-    def launcher(self, ordinal: int) -> driver.Launcher:
+    def launcher(self, ordinal: int) -> tuple[driver.Launcher, tuple[int, ...]]:
+        """With the run-time sizes that its kernel takes."""
         if self.tune and len(self.request.parts) == 1:
-            launch = tuning.self_tuning(self.request, ordinal)
+            launch, sizes = tuning.self_tuning(self.request, ordinal), dict[str, int]()
         else:
             build, sizes = build_for_any_outer_extent(self.request)
-            launch, self.sizes = launcher(build, sizes, ordinal), tuple(sizes.values())
-        self.launchers[ordinal] = launch
-        return launch
+            launch = launcher(build, sizes, ordinal)
+        return self.launchers.setdefault(ordinal, (launch, tuple(sizes.values())))
 
 
 _prepared = functools.lru_cache(maxsize=1024)(_Call)
@@ -115,7 +117,8 @@ def copy(
     """
     src_library, dst_library = library_of(type(src)), library_of(type(dst))
     src_pointer, src_geometry = src_library.read(src, False)
-    dst_pointer, dst_geometry = dst_library.read(dst, True)
+    read, current_stream, has_one_stream, _ = dst_library
+    dst_pointer, dst_geometry = read(dst, True)
     options, extra = None, _NO_SCALARS
     if fn is not None or fill is not None or saturate or scalars != () or tune:
         source, target = View.of(src_geometry), View.of(dst_geometry)
@@ -125,30 +128,26 @@ def copy(
         fill_bits = None if fill is None else constant_bits(fill, target.dtype)
         options = _Options(function, fill_bits, extra.stored, tune)
     call = _prepared(src_geometry, dst_geometry, src_pointer & 15, dst_pointer & 15, options)
-    if not call.request.parts:
-        return
-    source, target = call.views
     low, high = call.clash
-    if low < src_pointer - dst_pointer < high and overlap(
-        (source, src_pointer), (target, dst_pointer)
-    ):
-        raise ValueError("src overlaps dst")
-    ordinal = target.device
-    if ordinal != source.device or not is_located(target):
-        located = [(source, src_pointer)] if source.layout else []
-        ordinal = common_device(*located, (target, dst_pointer))
-    launch = call.launchers.get(ordinal) or call.launcher(ordinal)
+    if low < src_pointer - dst_pointer < high:
+        source, target = call.views
+        if overlap((source, src_pointer), (target, dst_pointer)):
+            raise ValueError("src overlaps dst")
+    ordinal = call.ordinal
+    ready = call.launchers.get(ordinal)
+    if ready is None:
+        if not call.request.parts:
+            return
+        arrays = zip(call.views, (src_pointer, dst_pointer), strict=True)
+        ordinal = common_device(*(array for array in arrays if array[0].layout))
+        ready = call.launchers.get(ordinal) or call.launcher(ordinal)
+    launch, sizes = ready
     src_shift, dst_shift = call.shifts
-    arguments = (src_pointer + src_shift, dst_pointer + dst_shift, *call.sizes, *extra.arguments)
-    if (
-        stream is None
-        and src_library is dst_library
-        and src_library.has_one_stream
-        and not extra.arrays
-    ):
-        launch(dst_library.stream(dst, ordinal) or 0, arguments)
+    arguments = (src_pointer + src_shift, dst_pointer + dst_shift) + sizes  # noqa: RUF005 (quicker)
+    if stream is None and options is None and src_library is dst_library and has_one_stream:
+        launch(current_stream(dst, ordinal) or 0, arguments)
     else:
-        queue(launch, arguments, ordinal, stream, dst, src, *extra.arrays)
+        queue(launch, arguments + extra.arguments, ordinal, stream, dst, src, *extra.arrays)
 
 
 _NO_SCALARS = Scalars()

@@ -65,7 +65,7 @@ class _Parameters(threading.local):
         self.table = (ctypes.c_void_p * MAX_PARAMETERS)(
             *range(start, start + 8 * MAX_PARAMETERS, 8)
         )
-        self.both = self.slots, ctypes.addressof(self.table)
+        self.both: tuple[Any, int] = self.slots, ctypes.addressof(self.table)
 
 
 _parameters = _Parameters()
@@ -108,17 +108,18 @@ class Device:
         return self._functions[key]
 
     def launcher(self, function: Any, blocks: int, threads: int) -> Launcher:
-        current_context, launch_kernel = self.cuda.cuCtxGetCurrent, self.cuda.cuLaunchKernel
-        context = int(self.context)
+        launch_kernel = self.cuda.cuLaunchKernel
 
         def launch(stream: int, arguments: Sequence[int]) -> None:
-            if int(current_context()[1]) != context:
-                with self.current():
-                    return launch(stream, arguments)
             slots, table = _parameters.both
             slots[: len(arguments)] = arguments
-            result = launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0)
-            return checked(result) if result[0] else None  # type: ignore[no-any-return]
+            if launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0)[0]:
+                # The driver refuses a kernel of another context than the thread's. That is
+                # rare, and trying first is quicker than asking.
+                with self.current():
+                    checked(
+                        launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0)
+                    )
 
         return launch
 

@@ -70,11 +70,13 @@ def queue(
     In that case, the other arrays' libraries see the copy in the order of their own streams.
     """
     libraries: list[Library] = [library_of(type(array)) for array in arrays]
-    streams = [library.stream(a, ordinal) for library, a in zip(libraries, arrays, strict=True)]
-    known = list(dict.fromkeys(handle for handle in streams if handle is not None))
-    chosen, others = (
-        (stream_handle(stream), []) if stream is not None else ((known or [0])[0], known[1:])
-    )
+    # A stream that the caller names replaces the current ones, but not one that an array names.
+    streams = [None if stream is None else stream_handle(stream)] + [
+        library.stream(array, ordinal)
+        for library, array in zip(libraries, arrays, strict=True)
+        if stream is None or not library.has_one_stream
+    ]
+    chosen, *others = list(dict.fromkeys(s for s in streams if s is not None)) or [0]
     for library, array in zip(libraries, arrays, strict=True):
         if library.hand_over:
             library.hand_over(array, chosen)

@@ -18,7 +18,7 @@ from tensor_layouts.kernels.dtypes import DType, as_dtype
 __all__ = ["Geometry", "Library", "View", "library_of", "overlap", "stream_handle"]
 
 _DLPACK_DEVICE_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
-_LEGACY_STREAM = 1
+_LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 _UNKNOWN_DEVICE = -2
 _MOST_OVERLAP_WORK = 1 << 20
 
@@ -67,7 +67,9 @@ def _own_dtype(array: Any) -> DType | None:
 def _read_dlpack(array: Any, written: bool) -> tuple[int, Geometry]:
     if array.__dlpack_device__()[0] not in _DLPACK_DEVICE_MEMORY:
         raise _host_array(array)
-    view = driver.import_cuda("cuda.core.utils").StridedMemoryView.from_dlpack(array, -1)
+    # JAX takes -1, which asks for no ordering, for a stream's handle.
+    views = driver.import_cuda("cuda.core.utils").StridedMemoryView
+    view = views.from_dlpack(array, _PER_THREAD_STREAM)
     # JAX does not mark its arrays read-only, though they are.
     if written and (view.readonly or type(array).__module__.startswith("jax")):
         raise ValueError("dst is read-only")
@@ -95,8 +97,7 @@ def _read_interface(array: Any, written: bool) -> tuple[int, Geometry]:
     return pointer, (shape, strides and tuple(strides), dtype, _UNKNOWN_DEVICE, True)
 
 
-@functools.cache
-def library_of(kind: type) -> Library:
+def _library_of(kind: type) -> Library:
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and issubclass(kind, torch.Tensor):
         # The public current_stream() builds an object, and takes longer than a launch.
@@ -110,6 +111,9 @@ def library_of(kind: type) -> Library:
             hand_over=lambda array, stream: array.__dlpack__(stream=stream or _LEGACY_STREAM),
         )
     return Library(_read_interface, lambda array, _: array.__cuda_array_interface__.get("stream"))
+
+
+library_of: Callable[[type], Library] = functools.cache(_library_of)
 
 
 def stream_handle(stream: Any) -> int:
@@ -182,6 +186,6 @@ def overlap(first: tuple[View, int], second: tuple[View, int]) -> bool:
     """Whether two arrays share a byte. Interleaved views of one buffer need not."""
     arrays = [np.asarray(_Addresses(*array)) for array in (first, second)]
     try:
-        return np.shares_memory(*arrays, max_work=_MOST_OVERLAP_WORK)  # type: ignore[call-arg]
+        return np.shares_memory(arrays[0], arrays[1], max_work=_MOST_OVERLAP_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True

@@ -17,34 +17,35 @@ from tensor_layouts.kernels.schedule import Schedule
 __all__ = ["WEIGHTS", "Cost", "estimate", "read_width", "terms"]
 
 WEIGHTS = {
-    "reads.overfetch": 0.2233,
-    "reads.short_runs": 0.0536,
-    "reads.split_lines": 0.0933,
-    "reads.split_lines_at_once": 0.02,
-    "reads.split_line_pairs": 0.008,
-    "reads.wasted_prefetch": 0.1243,
-    "reads.halo": 0.1205,
-    "reads.pages": 0.0662,
-    "reads.direct": 0.0118,
-    "reads.direct_narrow": 0.0038,
-    "reads.direct_scattered": 0.0032,
-    "reads.direct_across": 0.071,
-    "writes.split_sectors": 0.9185,
-    "writes.short_runs": 0.3442,
-    "writes.short_runs_at_once": 0.0115,
-    "writes.pages": 0.0648,
-    "writes.narrow": 0.0077,
-    "occupancy.too_little": 0.028,
-    "occupancy.too_much": 0.0126,
-    "occupancy.few_blocks": 0.0098,
-    "occupancy.busy": 0.01,
-    "instructions.setup": 0.0775,
-    "instructions.edges": 0.6327,
-    "instructions.many": 0.0586,
-    "instructions.too_many": 0.083,
-    "instructions.bank_conflicts": 1.0,
+    "reads.overfetch": 0.1536,
+    "reads.short_runs": 0.0445,
+    "reads.split_lines": 0.0730,
+    "reads.split_lines_at_once": 0.0232,
+    "reads.split_line_pairs": 0.0082,
+    "reads.wasted_prefetch": 0.1133,
+    "reads.halo": 0.2806,
+    "reads.repeated": 0.0117,
+    "reads.pages": 0.0570,
+    "reads.direct": 0.0119,
+    "reads.direct_narrow": 0.0106,
+    "reads.direct_scattered": 0.0117,
+    "reads.direct_across": 0.0057,
+    "writes.split_sectors": 1.0733,
+    "writes.short_runs": 0.3155,
+    "writes.short_runs_at_once": 0.0076,
+    "writes.pages": 0.0569,
+    "writes.narrow": 0.0070,
+    "occupancy.too_little": 0.0125,
+    "occupancy.too_much": 0.0107,
+    "occupancy.few_blocks": 0.0000,
+    "occupancy.busy": 0.0167,
+    "instructions.setup": 0.0095,
+    "instructions.edges": 0.4879,
+    "instructions.many": 0.0000,
+    "instructions.too_many": 0.2390,
+    "instructions.bank_conflicts": 0.3240,
 }
-BASE = 0.9913
+BASE = 0.9945
 
 _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
@@ -148,6 +149,7 @@ def terms(
     fetched = max(src_grain, schedule.prefetch)
     dst_grain = SECTOR_BYTES if schedule.sector_aligned else schedule.dst_run.grain * dst_size
     src_run, dst_run = src.run(in_l2), dst.run(tile)
+    halo = 1 - schedule.unread / (sum(schedule.halo) * schedule.run_step or 1)
     found = {
         "reads.overfetch": reading * max(64 - src_grain, 0) / src_run,
         "reads.short_runs": reading * math.sqrt(64 / src_run),
@@ -155,7 +157,8 @@ def terms(
         "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
         "reads.split_line_pairs": max(256 - fetched, 0) / src.run(tile),
         "reads.wasted_prefetch": (fetched - src_grain) / src_run,
-        "reads.halo": sum(h / n for h, n in zip(schedule.halo, in_l2, strict=True)),
+        "reads.halo": halo * sum(h / n for h, n in zip(schedule.halo, in_l2, strict=True)),
+        "reads.repeated": max(schedule.loads * problem.chunk / math.prod(schedule.tile) - 1, 0),
         "reads.pages": src.pages(soon) / 1000,
         "writes.split_sectors": writing * max(SECTOR_BYTES - dst_grain, 0) / dst_run,
         "writes.short_runs": writing * math.sqrt(64 / dst.run(in_l2)),

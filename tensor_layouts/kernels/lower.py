@@ -34,6 +34,7 @@ from tensor_layouts.kernels.schedule import MOST_HELD, Schedule, item_layout
 __all__ = ["block_count", "gather", "lower", "work_items"]
 
 _LONGEST_UNROLL = 16
+_MOST_UNROLLED_ELEMENTS = 32
 LARGEST_GRID = (1 << 31) - 1
 
 
@@ -52,7 +53,8 @@ def lower(schedules: Sequence[Schedule], *, edges: bool = True) -> tuple[ir.Stat
     first: Value = 0
     for schedule in schedules:
         count = block_count(schedule)
-        with code.when(less(first - 1, block) + less(block, first + count)):
+        before_next = [] if schedule is schedules[-1] else less(block, first + count)
+        with code.when(less(first - 1, block) + before_next):
             own = narrowed(block, bounds(first)[0], bounds(first + count)[1] - 1) - first
             with _tile_numbers(code, schedule, code.let("part_block", own, low=0)) as tiles:
                 _Tile(code, schedule, tiles).copy(edges)
@@ -66,7 +68,8 @@ def _tile_numbers(code: Builder, schedule: Schedule, block: Value) -> Iterator[l
     tiles: list[Value] = [0] * len(schedule.tile)
     steps: list[Value] = [1] * len(tiles)
     order = schedule.block_order
-    for (k, radix), digit in zip(order, digits(block, [n for _, n in order]), strict=True):
+    radices = [code.let(f"tiles{k}", radix) for k, radix in order[:-1]] + [1] * bool(order)
+    for (k, radix), digit in zip(order, digits(block, radices), strict=True):
         tiles[k], steps[k] = tiles[k] + digit * steps[k], steps[k] * radix
     exists: Condition = []
     for k, count in enumerate(schedule.grid):
@@ -162,11 +165,8 @@ class _Tile:
 
     @functools.cached_property
     def _shared_corner(self) -> Value:
-        chunk = self.problem.chunk
-        skew = (self.src_corner + self.src_lead) % chunk
-        return self.code.let(
-            "tile_corner", skew + ceil_div(self.schedule.reach_back, chunk) * chunk
-        )
+        skew = (self.src_corner + self.src_lead) % self.problem.chunk
+        return self.code.let("tile_corner", skew + self.schedule.shared_origin)
 
     @functools.cached_property
     def _shared_strides(self) -> list[Value]:
@@ -175,11 +175,17 @@ class _Tile:
 
     @contextlib.contextmanager
     def _rows(
-        self, items: Layout, *, unroll: bool | int = True
+        self, items: Layout, *, unroll: bool | int = True, unread: int = 0
     ) -> Iterator[tuple[list[Value], Value]]:
         """For each work item in a row that exists: the row's coordinate, and the place in it."""
-        code = self.code
-        with work_items(code, len(items), self.schedule.threads, unroll=unroll) as item:
+        code, schedule = self.code, self.schedule
+        count = schedule.loads if unread else len(items)
+        with work_items(code, count, schedule.threads, unroll=unroll) as item:
+            if unread:
+                skipped = unread * schedule.chunks_per_row
+                whole = math.prod(schedule.box[k] for k in schedule.dst_run.axes)
+                kept = whole * schedule.chunks_per_row - skipped
+                item = code.let("kept_item", item + skipped * (item // kept + 1))
             *row, place = coordinates(items, item, self.rank + 1)
             row = [code.let(f"c{k}", coordinate) for k, coordinate in enumerate(row)]
             inside: Condition = []
@@ -245,7 +251,10 @@ class _Tile:
     def _chunks(self, begin: Value, end: Value, *, unroll: bool) -> Iterator[tuple[Value, Value]]:
         """For each chunk that meets a source run: its shared and its source offset."""
         code, chunk = self.code, self.problem.chunk
-        with self._rows(self.schedule.writer, unroll=unroll) as (row, number):
+        with self._rows(self.schedule.writer, unroll=unroll, unread=self.schedule.unread) as (
+            row,
+            number,
+        ):
             shared_row = code.let("tile_row", self._shared_corner + dot(row, self._shared_strides))
             along = code.let("along", begin - (shared_row + begin) % chunk + number * chunk)
             with code.when(less(along, end)):
@@ -272,7 +281,12 @@ class _Tile:
         code, schedule, width = self.code, self.schedule, self.schedule.width
         begin, end = self._run_bounds
         code.add(ir.Comment(f"Gather and store aligned vectors of {width}."))
-        with self._rows(schedule.reader) as (row, number):
+        # Unrolling long gathers further would only cost time in the compiler.
+        gathered = schedule.stores * width * schedule.rows // schedule.threads
+        with self._rows(schedule.reader, unroll=gathered <= _MOST_UNROLLED_ELEMENTS or 2) as (
+            row,
+            number,
+        ):
             dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
             if schedule.sector_aligned:
                 first, last = self._owned(dst_row)
@@ -298,7 +312,7 @@ class _Tile:
         passes.append((False, less(self.limits[axis], schedule.box[axis]) if ragged else []))
         for head, needed in passes:
             code.add(ir.Comment(f"Store what {'precedes' if head else 'follows'} a row's vectors."))
-            with code.when(needed), self._rows(items, unroll=2) as (row, lane):
+            with code.when(needed), self._rows(items, unroll=False) as (row, lane):
                 dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
                 aligned = code.let("aligned", begin + -(self.dst_lead + dst_row + begin) % width)
                 tail = end - (self.dst_lead + dst_row + end) % width

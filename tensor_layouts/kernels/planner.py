@@ -23,6 +23,7 @@ _TILE_BYTES = range(4 << 10, 36 << 10)
 _REGISTER_BYTES = 128
 _MOST_THREADS = 512
 _CLUSTER_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
+_BROADCAST_REUSE = 4
 _SHORTLIST = 10
 _MOST_ARRANGED = 4
 _NOT_WORTH_TRYING = 0.01
@@ -72,7 +73,15 @@ def _tiles(problem: Problem) -> list[tuple[int, ...]]:
     itemsize = (problem.src.itemsize + problem.dst.itemsize) // 2
     small = [tile for tile in tiles if math.prod(tile) * itemsize < _TILE_BYTES.stop]
     worthwhile = [tile for tile in small if math.prod(tile) * itemsize in _TILE_BYTES]
-    return worthwhile or [max(small, key=math.prod)]
+    return [_with_broadcast(problem, tile) for tile in worthwhile or [max(small, key=math.prod)]]
+
+
+def _with_broadcast(problem: Problem, tile: tuple[int, ...]) -> tuple[int, ...]:
+    """Stretched along an axis that repeats the source, so that one read serves several writes."""
+    k = problem.src_order[0]
+    if problem.fills or problem.axes[k].src != 0 or tile[k] > 1:
+        return tile
+    return (*tile[:k], min(problem.extents[k], _BROADCAST_REUSE), *tile[k + 1 :])
 
 
 def with_rows(schedule: Schedule) -> Schedule:

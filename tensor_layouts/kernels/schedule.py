@@ -22,7 +22,7 @@ from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.core.strides import BASIS, E
 from tensor_layouts.core.swizzle import Swizzle
-from tensor_layouts.kernels.indexing import Value, bounds, divisor
+from tensor_layouts.kernels.indexing import Value, bounds, divisor, offset_at
 from tensor_layouts.kernels.ir import SECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
 
@@ -82,9 +82,17 @@ class Schedule:
 
     @functools.cached_property
     def dst_run(self) -> Run:
+        problem = self.problem
+
+        def lines_are_whole(length: int) -> bool:
+            # Then the source's fast axis is better left to count rows, which threads can pair.
+            line = BANK_ROW_BYTES // problem.dst.itemsize
+            sector = SECTOR_BYTES // problem.dst.itemsize
+            return length >= line and self._grain(2, tuple(range(count))) % sector == 0
+
         count, length = 0, 1
-        for axis, extent in zip(self.problem.axes, self.tile, strict=True):
-            if axis.dst != length:
+        for axis, extent in zip(problem.axes, self.tile, strict=True):
+            if axis.dst != length or (count == problem.src_order[0] and lines_are_whole(length)):
                 break
             count, length = count + 1, length * extent
             if extent != axis.extent:
@@ -102,9 +110,19 @@ class Schedule:
         """For each axis, the steps before a tile's start that it also reads."""
         steps = [0] * len(self.tile)
         if self.sector_aligned:
-            reach = SECTOR_BYTES // self.problem.dst.itemsize - self.dst_run.grain
-            steps[self.dst_run.axes[-1]] = ceil_div(reach, self.run_step)
+            steps[self.dst_run.axes[-1]] = ceil_div(self._halo_elements, self.run_step)
         return tuple(steps)
+
+    @property
+    def _halo_elements(self) -> int:
+        return SECTOR_BYTES // self.problem.dst.itemsize - self.dst_run.grain
+
+    @functools.cached_property
+    def unread(self) -> int:
+        """The first positions of the box's destination run, which the halo does not need."""
+        if not self.sector_aligned or set(self.dst_run.axes) & set(self.src_run.axes):
+            return 0
+        return sum(self.halo) * self.run_step - self._halo_elements
 
     @functools.cached_property
     def box(self) -> tuple[int, ...]:
@@ -161,7 +179,7 @@ class Schedule:
         return int(ceil_div(run.length + chunk - grain, chunk))
 
     @functools.cached_property
-    def _shared_shape(self) -> tuple[tuple[Value, ...], int]:
+    def _shared_shape(self) -> tuple[tuple[Value, ...], int, int]:
         chunk = self.problem.chunk
         rows = [k for k in range(len(self.tile)) if k not in self.src_run.axes]
         strides = [axis.src for axis in self.problem.axes]
@@ -170,6 +188,7 @@ class Schedule:
         skewed = any(divisor(strides[k]) % chunk for k in rows if self.box[k] > 1)
         needed = self.src_run.length + chunk - 1 if skewed else self.chunks_per_row * chunk
         needed += self.padding * chunk
+        trimmed = 0
         for k in rows:
             if self.box[k] == 1:
                 strides[k] = 0
@@ -180,7 +199,17 @@ class Schedule:
             else:
                 strides[k] = ceil_div(needed, chunk) * chunk + residue
             needed = bounds(strides[k])[1] * self.box[k]
-        return tuple(strides), needed + (2 * chunk if loose or skewed or self.reach_back else 0)
+            if self.unread and k == self.dst_run.axes[-1]:
+                run = [(self.box[axis], strides[axis]) for axis in self.dst_run.axes]
+                trimmed = max(bounds(offset_at(run, self.unread))[0] // chunk - 1, 0) * chunk
+                needed -= trimmed
+        slack = 2 * chunk if loose or skewed or self.reach_back else 0
+        return tuple(strides), needed + slack, ceil_div(self.reach_back, chunk) * chunk - trimmed
+
+    @property
+    def shared_origin(self) -> int:
+        """Where the corner of the box would lie in shared memory, were the source aligned."""
+        return self._shared_shape[2]
 
     @property
     def shared_strides(self) -> tuple[Value, ...]:
@@ -226,7 +255,9 @@ class Schedule:
     def loads(self) -> int:
         """The work items that fill shared memory."""
         rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
-        return self.chunks_per_row * math.prod(rows) if self.staged else 0
+        chunks = self.chunks_per_row * math.prod(rows) if self.staged else 0
+        positions = self.dst_run.length + sum(self.halo) * self.run_step
+        return chunks * (positions - self.unread) // positions
 
     @property
     def stores(self) -> int:
@@ -253,7 +284,8 @@ class Schedule:
     @functools.cached_property
     def writer(self) -> Layout:
         """Work item -> (row coordinates..., chunk), for the copy into shared memory."""
-        rows = [(self.box[k], E(k)) for k in self.problem.src_order if k not in self.src_run.axes]
+        order = range(len(self.tile)) if self.unread else self.problem.src_order
+        rows = [(self.box[k], E(k)) for k in order if k not in self.src_run.axes]
         return item_layout([(self.chunks_per_row, E(len(self.tile))), *rows])
 
     @functools.cached_property
