@@ -106,7 +106,7 @@ def _regrouped(layout: Layout, composed: ComposedLayout) -> LayoutExpr | None:
             moved = linear.mapped_swizzle(layout, middle)
             result = None if moved is None else swizzled(moved, compose_whole(layout, inner))
         elif isinstance(middle, Layout | ComposedLayout):
-            result = compose(compose_whole(layout, middle), inner)
+            result = _after_both(layout, middle, inner)
         else:
             return None
         if result is None or (not isinstance(result, Layout) and result.shape == composed.shape):
@@ -118,6 +118,15 @@ def _regrouped(layout: Layout, composed: ComposedLayout) -> LayoutExpr | None:
         return result if same_values(result, ComposedLayout(layout, composed)) else None
     except LayoutError:
         return None
+
+
+def _after_both(layout: Layout, middle: LayoutExpr, inner: LayoutExpr) -> Any:
+    try:
+        return compose(compose_whole(layout, middle), inner)
+    except LayoutError:
+        # The inner layout may pick only a part of the middle one, and a part that composes.
+        picked = compose(middle, inner)
+        return compose_whole(layout, picked) if isinstance(picked, Layout) else None
 
 
 def same_values(first: LayoutExpr, second: LayoutExpr) -> bool:

@@ -138,7 +138,12 @@ def _product(block: Layout, tiler: Any) -> Any:
             return _product(block, plain)
     if low < 0:
         raise LayoutError(f"the tiler reaches the negative value {low}")
-    return _with_transferred_swizzle(block, tiler) or _nested_product(block, tiler, high + 1)
+    proved = _with_transferred_swizzle(block, tiler)
+    if proved is not None:
+        return proved
+    exact = _nested_product(block, tiler, high + 1)
+    guess = _with_guessed_swizzle(block, tiler, high + 1)
+    return guess if guess is not None and same_values(guess, exact) else exact
 
 
 def _without_idle_outer(tiler: LayoutExpr) -> Layout | None:
@@ -173,6 +178,21 @@ def _with_transferred_swizzle(block: Layout, tiler: LayoutExpr) -> LayoutExpr | 
         return swizzled(moved, Layout(block, compose_whole(slots, inner)), slots(tiler.offset))
     except LayoutError:
         return None
+
+
+def _with_guessed_swizzle(block: Layout, tiler: Any, count: int) -> LayoutExpr | None:
+    """Where sums carry, the swizzle's fields may still land on bits that no carry reaches."""
+    if not isinstance(tiler, ComposedLayout) or not isinstance(tiler.outer, Swizzle):
+        return None
+    swizzle, inner = tiler.outer, tiler.inner
+    if not isinstance(inner, Layout) or inner._kind:
+        return None
+    slots = _slots(block, 2 * max(count, swizzle.yyy_msk | swizzle.zzz_msk))
+    moved = linear.mapped_swizzle(slots, swizzle)
+    with contextlib.suppress(LayoutError):
+        plain = Layout(block, compose_whole(slots, inner))
+        return None if moved is None else swizzled(moved, plain, slots(tiler.offset))
+    return None
 
 
 def _nested_product(block: Layout, tiler: LayoutExpr, count: int) -> LayoutExpr:

@@ -112,6 +112,12 @@ def test_a_swizzle_moves_outside_where_one_can_express_it():
     assert compose(Swizzle(0, 4, 3), Layout(8)) == Layout(8)
 
 
+def test_three_plain_layouts_compose_to_one():
+    assert compose(Layout(32), ComposedLayout(Layout(8, 2), Layout(4))) == Layout(4, 2)
+    part = ComposedLayout(Layout(36), Layout(2))
+    assert compose(Layout((8, 5), (4, 40)), part) == Layout(2, 4)
+
+
 def test_xor_strides_never_stand_for_a_sum_that_carries():
     tiler = Layout((2, 2), (XorStride(3), XorStride(1)))
     with pytest.raises(LayoutError, match="share bits"):

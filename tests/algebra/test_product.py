@@ -120,6 +120,11 @@ def test_blocked_and_raked_products_interleave_the_logical_one(raked, block, til
         assert [table[index] for index in sums(digits)] == values(logical)
 
 
+def test_a_swizzle_is_carried_over_past_an_odd_block_if_no_carry_reaches_it():
+    result = logical_product(Layout(6, 4), ComposedLayout(Swizzle(1, 0, -1), Layout(8)))
+    assert result == ComposedLayout(Swizzle(1, 0, -1), Layout((6, (4, 2)), (4, (1, 24))))
+
+
 def test_a_block_may_run_backwards():
     assert logical_product(Layout(4, -1), 3) == Layout((4, 3), (-1, 4))
 

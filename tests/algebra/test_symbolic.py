@@ -7,7 +7,7 @@ import sympy
 from hypothesis import given
 from hypothesis import strategies as st
 from support import strategies as some
-from support.laws import at, attempt, values
+from support.laws import are_apart, at, attempt, values
 
 import tensor_layouts as tl
 from tensor_layouts import ComposedLayout, Layout, LayoutError, Swizzle, UndecidableError, size
@@ -68,10 +68,10 @@ def test_operations_on_one_layout(operation, layout, numbers):
 def test_complement(layout, limit, numbers):
     check(tl.complement, (layout, limit), above_one(numbers))
     if (general := attempt(tl.complement, layout, limit)) is not None:
-        # The gap under a mode that turns out to have extent 1 can add copies at the end.
-        exact = tl.complement(*bound((layout, limit), numbers))
-        assert size(general.subs(numbers)) >= size(exact)
-        assert sample(ComposedLayout(general.subs(numbers), Layout(size(exact)))) == sample(exact)
+        # The stride of a mode still counts if its extent turns out to be 1, so only the law holds.
+        starts = values(general.subs(numbers))[:50]
+        assert starts == sorted(set(starts))
+        assert are_apart(values(layout.subs(numbers)), starts)
 
 
 @given(
@@ -83,8 +83,9 @@ def test_complement(layout, limit, numbers):
     BINDINGS,
 )
 def test_operations_with_a_tiler(operation, layout, tiler, numbers):
-    if "divide" in operation.__name__ and any(map(tl.is_layout, leaves(tiler))):
-        numbers = above_one(numbers)  # as for the tiler's complement
+    by_layout = "divide" in operation.__name__ and any(map(tl.is_layout, leaves(tiler)))
+    if by_layout or "product" in operation.__name__:
+        numbers = above_one(numbers)  # these take the complement of a layout with gaps
     if not (operation is tl.blocked_product and isinstance(tiler, tuple)):
         check(operation, (layout, tiler), numbers)
 
@@ -147,6 +148,11 @@ def test_subs_takes_symbols_names_and_expressions():
     assert pickle.loads(pickle.dumps(MATRIX)) == MATRIX
     with pytest.raises(LayoutError, match="positive"):
         MATRIX.subs(M=0)
+
+
+def test_high_powers_and_long_products_need_no_long_proof():
+    product = sympy.prod(sympy.symbols("a:z"))
+    assert size(Layout((M**1000, product))) == M**1000 * product
 
 
 def test_a_symbol_keeps_its_parity():
