@@ -14,11 +14,9 @@ from tensor_layouts.kernels.device.addressing import address, extents_of
 from tensor_layouts.kernels.device.proofs import edge_test, rounded_up
 from tensor_layouts.kernels.device.text import Locals
 from tensor_layouts.kernels.indexing import Value, bounds, digits, split_constant, variable
-from tensor_layouts.kernels.lower import gather, work_items
+from tensor_layouts.kernels.lower import LARGEST_GRID, gather, work_items
 
 __all__ = ["block_count", "lower"]
-
-_LARGEST_GRID = (1 << 31) - 1
 
 
 def block_count(design: Design) -> Value:
@@ -31,7 +29,7 @@ def block_count(design: Design) -> Value:
 def lower(design: Design) -> tuple[ir.Statement, ...]:
     code = ir.Builder()
     order = mode_order(design.dst.layout)
-    block = variable(ir.BLOCK, 0, min(bounds(block_count(design))[1], _LARGEST_GRID) - 1)
+    block = variable(ir.BLOCK, 0, min(bounds(block_count(design))[1], LARGEST_GRID) - 1)
     found = dict(zip(order, digits(block, [design.grid[k] for k in order]), strict=True))
     tile = _Tile(code, design, [code.let(f"tile{k}", found[k]) for k in range(len(order))])
     if design.shared is not None:

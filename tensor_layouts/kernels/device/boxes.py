@@ -59,7 +59,7 @@ def find_box(
     A mode may take several dimensions if the array's extent allows, ``spare_rank`` more in all.
     """
     offsets = table(as_layout_expr(shared.layout)) + shared._origin
-    addresses = (offsets * element_bytes).reshape(shared._extents, order="F")  # type: ignore[arg-type]
+    addresses = (offsets * element_bytes).reshape(Shared(shared.layout)._shape, order="F")
     boxes, faults = [], []
     for span in _SWIZZLE_BYTES:
         plain = Swizzle(log2(max(span // UNIT_BYTES, 1)), 4, 3)(addresses)
@@ -110,7 +110,7 @@ def _fault(box: Box, plain: Table, tile_size: int, element_bytes: int) -> str | 
     row_bytes = box.dimensions[0].count * element_bytes
     if row_bytes % (box.swizzle_bytes or UNIT_BYTES):
         return f"its runs have {row_bytes} bytes, not {box.swizzle_bytes or 'a multiple of 16'}"
-    places = np.indices(plain.shape, sparse=True)
+    places: Sequence[Table] = np.indices(plain.shape, sparse=True)
     within, pitch = np.zeros_like(plain), element_bytes
     for mode, step, count in box.dimensions:
         within += places[mode] // step % count * pitch

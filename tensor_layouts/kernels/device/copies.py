@@ -17,16 +17,12 @@ from tensor_layouts.core.tables import Table, table
 from tensor_layouts.errors import LayoutError, describe, operation
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.device.addressing import address, extents_of, size_parameters, value_at
-from tensor_layouts.kernels.device.instructions import (
-    BITS_TYPE,
-    Instruction,
-    instruction_of,
-    move_source,
-)
+from tensor_layouts.kernels.device.instructions import Instruction, instruction_of, move_source
 from tensor_layouts.kernels.device.proofs import edge_test, rounded_up, vector_fault
 from tensor_layouts.kernels.device.spaces import Memory, Registers, Shared, as_tile
 from tensor_layouts.kernels.device.text import INLINE, Locals, call, checked_name, comment, is_less
 from tensor_layouts.kernels.expressions import c_expression
+from tensor_layouts.kernels.helpers import ELEMENT
 from tensor_layouts.kernels.indexing import digits, variable
 from tensor_layouts.tiling.copy import TiledCopy
 
@@ -111,7 +107,7 @@ def copy_function(
         raise TypeError(f"expected a TiledCopy, not {type(copy).__name__} {describe(copy)}")
     instruction = instruction_of(copy.atom)
     instruction.check_route(src._space, dst._space)
-    if copy.element_bits not in (8 * nbytes for nbytes in BITS_TYPE):
+    if copy.element_bits not in (8 * nbytes for nbytes in ELEMENT):
         raise LayoutError(f"elements have 8, 16, 32, 64 or 128 bits, not {copy.element_bits}")
     shape, *others = {end._shape for end in (src, dst) if isinstance(end, Memory)}
     if others:
@@ -124,6 +120,7 @@ def copy_function(
         if isinstance(end, Shared):
             access = access_of(copy, shape, load=end is src)
             nbytes = copy.element_bits // 8
+            end._check_fits(nbytes)
             report = shared_wavefronts(end._first_tile, access, element_bytes=nbytes)
     return CopyFunction(name, source, report)
 
@@ -183,7 +180,7 @@ class _Writer:
         return "\n".join(lines)
 
     def _views(self, src: Memory | Registers, dst: Memory | Registers) -> Iterator[str]:
-        piece = BITS_TYPE[self.instruction.piece_bytes]
+        piece = ELEMENT[self.instruction.piece_bytes]
         for end, role, kind in ((src, "src", f"const {piece}*"), (dst, "dst", f"{piece}*")):
             if isinstance(end, Registers):
                 yield f"  {kind} const r = reinterpret_cast<{kind}>({role});"

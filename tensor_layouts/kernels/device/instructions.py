@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from tensor_layouts.atoms import CopyAtom
 from tensor_layouts.errors import LayoutError
 from tensor_layouts.kernels.device.text import INLINE, call
+from tensor_layouts.kernels.helpers import ELEMENT
 
-__all__ = ["BITS_TYPE", "Instruction", "instruction_of", "move_source"]
+__all__ = ["Instruction", "instruction_of", "move_source"]
 
-BITS_TYPE = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
 WORD_BYTES = 4
 
 Kind = Literal["plain", "cp.async", "ldmatrix", "stmatrix"]
@@ -55,7 +55,7 @@ class Instruction(NamedTuple):
 def _instructions() -> dict[CopyAtom, Instruction]:
     from tensor_layouts.atoms_nv import copies
 
-    known = {copies.make_universal_copy_atom(8 * n): Instruction("plain", n) for n in BITS_TYPE}
+    known = {copies.make_universal_copy_atom(8 * n): Instruction("plain", n) for n in ELEMENT}
     for nbytes, cache in ((4, "always"), (8, "always"), (16, "always"), (16, "global")):
         atom = copies.make_cp_async_atom(nbytes, cache=cache)
         known[atom] = Instruction("cp.async", nbytes, f".c{cache[0]}")
@@ -78,7 +78,7 @@ def instruction_of(atom: CopyAtom) -> Instruction:
 
 def move_source(instruction: Instruction, src: str, dst: str, *, guarded: bool) -> str:
     """``move(destination..., source...[, inside])``: a pointer for memory, pieces for registers."""
-    piece = BITS_TYPE[instruction.piece_bytes]
+    piece = ELEMENT[instruction.piece_bytes]
     pieces = [f"r{k}" for k in range(instruction.held_bytes // instruction.piece_bytes)]
     parameters = [
         *([f"{piece}& {r}" for r in pieces] if dst == "registers" else ["void* to"]),
@@ -100,7 +100,7 @@ def move_source(instruction: Instruction, src: str, dst: str, *, guarded: bool) 
 def _plain(
     instruction: Instruction, pieces: list[str], src: str, dst: str, guarded: bool
 ) -> list[str]:
-    vector = BITS_TYPE[instruction.held_bytes]
+    vector = ELEMENT[instruction.held_bytes]
     lines = ["if (!inside) return;"] if guarded and dst == "global" else []
     if src == "registers":
         value = f"{{{', '.join(pieces)}}}"

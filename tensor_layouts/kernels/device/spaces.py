@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-from tensor_layouts.algebra.queries import as_layout, as_layout_expr, value_range
+from tensor_layouts.algebra.queries import as_layout, as_layout_expr, size, value_range
 from tensor_layouts.analysis.image import is_injective
 from tensor_layouts.atoms import as_count
 from tensor_layouts.core.composed import ComposedLayout, LayoutHolder
@@ -22,8 +22,8 @@ from tensor_layouts.tensor import Tensor
 
 __all__ = ["Global", "Memory", "Registers", "Shared", "as_tile"]
 
-MAX_SHARED_ELEMENTS = 1 << 18
-"""No GPU gives a block this many bytes."""
+_MOST_SHARED_BYTES = 256 * 1024
+"""More than any GPU gives a block."""
 
 
 def as_tile(tile: Any) -> tuple[int, ...]:
@@ -121,12 +121,18 @@ class Shared(Memory):
         if size_parameters(self.layout):
             raise LayoutError(f"a shared layout has no symbols, and {self.layout} does")
         layout = as_layout_expr(self.layout)
-        if len(layout) > MAX_SHARED_ELEMENTS or self._span > MAX_SHARED_ELEMENTS:
-            raise LayoutError(f"{layout} is larger than any GPU's shared memory")
+        self._check_fits(1)
         if self._origin + value_range(layout)[0] < 0:
             raise LayoutError(f"{described(self.layout)} has negative offsets")
         if any(n % step for n, step in zip(self._extents, self._steps, strict=True)):
             raise LayoutError(f"the tile {self.tile} must divide the shared layout {layout}")
+
+    def _check_fits(self, element_bytes: int) -> None:
+        if (
+            size(self.layout) > _MOST_SHARED_BYTES
+            or self._span * element_bytes > _MOST_SHARED_BYTES
+        ):
+            raise LayoutError(f"{described(self.layout)} is larger than any GPU's shared memory")
 
     @property
     def _origin(self) -> int:

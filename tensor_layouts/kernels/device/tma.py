@@ -68,6 +68,7 @@ def tma_function(
     if array._shape != shared._shape:
         raise LayoutError(f"the tiles of the two ends differ: {src._shape} and {dst._shape}")
     dst._check_writable()
+    shared._check_fits(element_bits // 8)
     nbytes, modes = element_bits // 8, _plain_modes(array)
     used = [k for k, (extent, _) in enumerate(modes) if (extent, array._steps[k]) != (1, 1)]
     if len(used) > MAX_RANK:
@@ -96,7 +97,7 @@ def _plain_modes(array: Global) -> list[tuple[Any, Any]]:
             raise LayoutError(f"TMA needs one stride for each mode; split {mode} into several")
         if extent != 1 and bounds(as_value(stride))[0] <= 0:
             raise LayoutError(f"TMA needs positive strides, not {stride}")
-        modes.append((public(extent), public(stride)))
+        modes.append((extent, stride))
     return modes
 
 
@@ -116,11 +117,11 @@ def _tensor_map(
     offset = array.layout.offset if isinstance(array.layout, Tensor) else 0
     return TensorMap(
         element_bytes,
-        tuple(dims),
-        tuple(strides[1:]),
+        tuple(map(public, dims)),
+        tuple(map(public, strides[1:])),
         tuple(dimension.count for dimension in box.dimensions),
         box.swizzle_bytes,
-        offset * element_bytes,
+        public(offset * element_bytes),
     )
 
 

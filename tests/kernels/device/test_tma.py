@@ -137,6 +137,7 @@ SIX = (8, 2, 2, 2, 2, 2)
         (rows(600, 64, tile=(512, 64)), Layout((512, 64), (128, 1)), "more than 256 boxes"),
         (rows(27, 256), Layout((16, 64), (64, 1)), "two ends differ"),
         (rows(27, 256), Layout(TILE, (0, 1)), "overlaps itself"),
+        (rows(27, 256), Layout(TILE, (16384, 1)), "larger than any"),
     ],
 )
 def test_what_tma_cannot_do_is_refused(array, shared, reason):

@@ -11,8 +11,7 @@ import numpy as np
 from tensor_layouts.cuda import driver
 from tensor_layouts.cuda.compiler import compile_cubin
 from tensor_layouts.kernels.device import SYNC_SOURCE
-
-ELEMENT = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "uint2", 16: "uint4"}
+from tensor_layouts.kernels.helpers import ELEMENT
 
 
 @dataclass
@@ -108,10 +107,10 @@ def on_host(cases):
         source = case.function.source
         parts.append(re.sub(r"asm volatile\((.*?\"memory\")\);", _as_shim_call, source, flags=re.S))
         shared_end = "s" if case.spaces[0] == "shared" else "d"
+        body = (_host_map(case) if case.is_tma else "") + _call(case)
         calls.append(
-            f"serve([](char* src, char* dst, int thread) {{ {_host_map(case) if case.is_tma else ''}"
-            f"{_call(case)} }}, {case.threads}, {case.src.nbytes}, {case.dst.nbytes}, "
-            f"'{shared_end}');"
+            f"serve([](char* src, char* dst, int thread) {{ {body} }}, "
+            f"{case.threads}, {case.src.nbytes}, {case.dst.nbytes}, '{shared_end}');"
         )
     source = "\n".join([*parts, "int main() {", *calls, "}"])
     stdin = b"".join(case.src.tobytes() + case.dst.tobytes() for case in cases)
