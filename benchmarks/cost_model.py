@@ -81,7 +81,8 @@ def sweep(
         for case, trial_list in pool.imap_unordered(compiled_trials, [(c, trials) for c in cases]):
             memcpy = rig.memcpy_seconds(case.elements * (case.src.itemsize + case.dst.itemsize))
             for choices, wavefronts, cubin, blocks in trial_list:
-                launch = rig.gpu.launcher(rig.gpu.load(cubin, "copy"), blocks, choices["threads"])
+                function = rig.gpu.load(cubin, "copy")
+                launch = rig.gpu.launcher(function, blocks, choices["threads"], waits=True)
                 seconds = rig.seconds(lambda run=launch: run(0, next(buffers)), 8, 3)
                 timing = {"schedule": choices, "wavefronts": wavefronts, "share": memcpy / seconds}
                 print(json.dumps({**case.record(), **timing}), file=log)

@@ -46,8 +46,8 @@ def main():
         times = sorted(first_call_seconds(buffers, case) for case in cases)
         slow = sum(seconds >= 0.3 for seconds in times)
         print(
-            f"new {name} shape: median {statistics.median(times):.3f} s, longest {times[-1]:.3f} s, "
-            f"{slow} of {len(times)} over 0.3 s"
+            f"new {name} shape: median {statistics.median(times):.3f} s, "
+            f"longest {times[-1]:.3f} s, {slow} of {len(times)} over 0.3 s"
         )
 
 

@@ -28,6 +28,7 @@ extern "C" __global__ void __launch_bounds__(256) transpose(const char* maps, un
   const int row = blockIdx.x % ((ROWS + 63) / 64) * 64;
   const int column = blockIdx.x / ((ROWS + 63) / 64) * 64;
   const unsigned barrier = __cvta_generic_to_shared(&arrived);
+  asm volatile("griddepcontrol.wait;" ::: "memory");
   if (threadIdx.x == 0) {
     unsigned long long policy;
     asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));
@@ -101,7 +102,7 @@ def compare(rig, rows, columns):
         constants = {"ROWS": rows, "COLUMNS": columns, "TMA_STORES": stores, "BALLAST": ballast}
         source = "".join(f"#define {name} {n}\n" for name, n in constants.items()) + SOURCE
         function = rig.gpu.load(compile_cubin(source, rig.gpu.arch), "transpose")
-        launch = rig.gpu.launcher(function, -(-rows // 64) * -(-columns // 64), 256)
+        launch = rig.gpu.launcher(function, -(-rows // 64) * -(-columns // 64), 256, waits=True)
         name = f"TMA loads{' and stores' * stores}{', fewer blocks' * (ballast > 1)}"
         runs[name] = lambda run=launch: run(0, (maps.pointer, rig.dst.pointer))
     for name, run in runs.items():

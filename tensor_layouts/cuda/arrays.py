@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tensor_layouts.analysis.image import is_injective
 from tensor_layouts.cuda import driver, tuning
 from tensor_layouts.cuda.launch import Scalars, launcher, queue, read_scalars
+from tensor_layouts.cuda.repeat import remember, repeated
 from tensor_layouts.cuda.views import Geometry, View, common_device, is_located, library_of, overlap
 from tensor_layouts.kernels.batching import build_for_any_outer_extent
 from tensor_layouts.kernels.build import Request
@@ -115,12 +116,14 @@ def copy(
     or one-element device arrays. ``fill`` pads a larger ``dst``. With ``tune``, the first call
     times the best few plans, waiting for the GPU, and remembers the winner on disk.
     """
+    plain = fn is None and fill is None and not saturate and not tune and scalars == ()
+    if plain and stream is None and repeated(src, dst):
+        return
     src_library, dst_library = library_of(type(src)), library_of(type(dst))
     src_pointer, src_geometry = src_library.read(src, False)
-    read, current_stream, has_one_stream, _ = dst_library
-    dst_pointer, dst_geometry = read(dst, True)
+    dst_pointer, dst_geometry = dst_library.read(dst, True)
     options, extra = None, _NO_SCALARS
-    if fn is not None or fill is not None or saturate or scalars != () or tune:
+    if not plain:
         source, target = View.of(src_geometry), View.of(dst_geometry)
         function = elementwise(source.dtype, target.dtype, fn=fn, saturate=saturate)
         check_scalar_count(function, scalars)
@@ -143,11 +146,18 @@ def copy(
         ready = call.launchers.get(ordinal) or call.launcher(ordinal)
     launch, sizes = ready
     src_shift, dst_shift = call.shifts
-    arguments = (src_pointer + src_shift, dst_pointer + dst_shift) + sizes  # noqa: RUF005 (quicker)
-    if stream is None and options is None and src_library is dst_library and has_one_stream:
-        launch(current_stream(dst, ordinal) or 0, arguments)
+    arguments = (src_pointer + src_shift, dst_pointer + dst_shift, *sizes, *extra.arguments)
+    if (
+        stream is None
+        and src_library is dst_library
+        and src_library.has_one_stream
+        and not extra.arrays
+    ):
+        launch(dst_library.stream(dst, ordinal) or 0, arguments)
+        if plain and not (src_shift or dst_shift):
+            remember(src, dst, launch, sizes, call.clash)
     else:
-        queue(launch, arguments + extra.arguments, ordinal, stream, dst, src, *extra.arrays)
+        queue(launch, arguments, ordinal, stream, dst, src, *extra.arrays)
 
 
 _NO_SCALARS = Scalars()

@@ -85,7 +85,7 @@ class Device:
             checked(cuda.cuDeviceGetAttribute(getattr(cuda.CUdevice_attribute, name), handle))
             for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
         )
-        self.arch = f"sm_{major}{minor}"
+        self.major, self.arch = major, f"sm_{major}{minor}"
         self.name: str = checked(cuda.cuDeviceGetName(256, handle)).split(b"\0")[0].decode()
         self._functions: dict[int, Any] = {}
 
@@ -107,19 +107,32 @@ class Device:
                 self._functions[key] = checked(cuda.cuModuleGetFunction(module, name.encode()))
         return self._functions[key]
 
-    def launcher(self, function: Any, blocks: int, threads: int) -> Launcher:
-        launch_kernel = self.cuda.cuLaunchKernel
+    def launcher(
+        self, function: Any, blocks: int, threads: int, *, waits: bool = False
+    ) -> Launcher:
+        """With ``waits``, the kernel itself waits for the one before it, so it may start early."""
+        cuda, launch_kernel = self.cuda, self.cuda.cuLaunchKernelEx
+
+        @functools.lru_cache(maxsize=16)
+        def configuration(stream: int) -> Any:
+            config = cuda.CUlaunchConfig()
+            config.gridDimX, config.blockDimX, config.hStream = blocks, threads, stream
+            config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
+            if waits and self.major >= 9:
+                early, names = cuda.CUlaunchAttribute(), cuda.CUlaunchAttributeID
+                early.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+                early.value.programmaticStreamSerializationAllowed = 1
+                config.attrs, config.numAttrs = [early], 1
+            return config
 
         def launch(stream: int, arguments: Sequence[int]) -> None:
             slots, table = _parameters.both
             slots[: len(arguments)] = arguments
-            if launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0)[0]:
+            if launch_kernel(configuration(stream), function, table, 0)[0]:
                 # The driver refuses a kernel of another context than the thread's. That is
                 # rare, and trying first is quicker than asking.
                 with self.current():
-                    checked(
-                        launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, table, 0)
-                    )
+                    checked(launch_kernel(configuration(stream), function, table, 0))
 
         return launch
 

@@ -28,7 +28,7 @@ __all__ = ["Scalars", "launcher", "queue", "read_scalars"]
 def launcher(build: Build, sizes: Mapping[str, int], ordinal: int) -> driver.Launcher:
     gpu = driver.device(ordinal)
     function = gpu.load(compile_cubin(build.source, gpu.arch), build.request.name)
-    return gpu.launcher(function, build.block_count(sizes), build.plan.threads)
+    return gpu.launcher(function, build.block_count(sizes), build.plan.threads, waits=True)
 
 
 class Scalars(NamedTuple):

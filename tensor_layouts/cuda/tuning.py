@@ -11,7 +11,7 @@ from tensor_layouts.cuda import driver, store
 from tensor_layouts.cuda.launch import launcher
 from tensor_layouts.kernels.banks import without_conflicts
 from tensor_layouts.kernels.build import Build, Request
-from tensor_layouts.kernels.planner import ranked, with_rows
+from tensor_layouts.kernels.planner import ranked
 from tensor_layouts.kernels.problem import Problem
 from tensor_layouts.kernels.schedule import Schedule
 
@@ -31,13 +31,13 @@ def _key(request: Request, gpu_name: str) -> str:
 
 def choices_of(schedule: Schedule) -> dict[str, Any]:
     """What is stored of a schedule. The planner derives the rest."""
-    names = "tile", "staged", "width", "sector_aligned", "threads", "prefetch", "cluster"
+    names = "tile", "staged", "width", "sector_aligned", "rows", "threads", "prefetch", "cluster"
     return {name: getattr(schedule, name) for name in names}
 
 
 def schedule_from(problem: Problem, choices: dict[str, Any]) -> Schedule:
     tuples = {"tile": tuple(choices["tile"]), "cluster": tuple(map(tuple, choices["cluster"]))}
-    return with_rows(Schedule(problem, **{**choices, **tuples}))
+    return Schedule(problem, **{**choices, **tuples})
 
 
 def remember(request: Request, gpu_name: str, winner: Schedule) -> None:

@@ -37,7 +37,7 @@ class _Instructions(NamedTuple):
     """Warp-wide accesses of one kind: an element offset for each lane, or -1."""
 
     offsets: Integers
-    count: int
+    width: int
     load: bool
 
 

@@ -27,6 +27,7 @@ WEIGHTS = {
     "reads.repeated": 0.0117,
     "reads.pages": 0.0570,
     "reads.direct": 0.0119,
+    "reads.direct_in_turn": 0.02,
     "reads.direct_narrow": 0.0106,
     "reads.direct_scattered": 0.0117,
     "reads.direct_across": 0.0057,
@@ -174,6 +175,7 @@ def terms(
             held[schedule.row_axis] = schedule.rows
         loads = 1 / (read_width(schedule) * src_size)
         found["reads.direct"] = 1
+        found["reads.direct_in_turn"] = schedule.passes - 1
         found["reads.direct_narrow"] = VECTOR_BYTES * loads - 1
         found["reads.direct_scattered"] = max(SECTOR_BYTES / src.run(held) - 0.25, 0)
         found["reads.direct_across"] = loads * (problem.src_order[0] != 0)
@@ -200,7 +202,7 @@ def _thread_terms(
     work = setup + edges + (schedule.loads + schedule.stores) * each_item
     work += math.prod(schedule.tile) * each_element
     slots = block_bytes * _ISSUE_SLOTS_PER_BYTE
-    overlapped = 1 if schedule.staged else min(2 / schedule.passes, 1)
+    overlapped = 1 if schedule.staged else 1 / schedule.passes
     in_flight = math.log2(schedule.resident_blocks * block_bytes * overlapped / 1024)
     return {
         "occupancy.too_little": max(5.25 - in_flight, 0) ** 2,

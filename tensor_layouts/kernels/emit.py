@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import re
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from tensor_layouts.kernels import ir
-from tensor_layouts.kernels.expressions import c_expression, c_type
+from tensor_layouts.kernels.expressions import c_expression, c_less, c_type
 from tensor_layouts.kernels.helpers import ELEMENT, helpers_for
-from tensor_layouts.kernels.indexing import Value, variable
+from tensor_layouts.kernels.indexing import Value, bounds, variable
 from tensor_layouts.kernels.numerics import constant_literal, elementwise
+from tensor_layouts.kernels.wrapping import comment, folded, listed
 
 __all__ = ["cuda_source", "launcher_source"]
-
-_LINE = 100
-
-
-def _comment(text: str) -> str:
-    # A backslash at the end of a line would swallow the next one.
-    return "\n".join(f"// {line}".rstrip(" \\") for line in text.splitlines())
 
 
 def _scalar_type(program: ir.Program) -> str:
     return "float" if program.function.work.itemsize == 4 else "double"
 
 
-def _parameters(program: ir.Program, restrict: str) -> list[tuple[str, str]]:
+def _parameters(program: ir.Program) -> list[tuple[str, str]]:
     function = program.function
     parameters = [
-        (f"const {ELEMENT[function.src.itemsize]}*{restrict}", "src"),
-        (f"{ELEMENT[function.dst.itemsize]}*{restrict}", "dst"),
+        (f"const {ELEMENT[function.src.itemsize]}*", "src"),
+        (f"{ELEMENT[function.dst.itemsize]}*", "dst"),
         *(("int", size) for size in program.sizes),
     ]
     for k, dtype in enumerate(program.scalars):
@@ -38,76 +30,88 @@ def _parameters(program: ir.Program, restrict: str) -> list[tuple[str, str]]:
             parameters.append((_scalar_type(program), f"scalar{k}"))
         else:
             bits = "unsigned long long" if dtype.itemsize == 8 else ELEMENT[dtype.itemsize]
-            parameters.append((f"const {bits}*{restrict}", f"scalar{k}_at"))
+            parameters.append((f"const {bits}*", f"scalar{k}_at"))
     return parameters
 
 
 def _signature(start: str, parameters: Sequence[tuple[str, str]]) -> str:
-    return _wrapped(start, [f"{kind} {name}" for kind, name in parameters], ") {", "")
+    return listed(start, [f"{kind} {name}" for kind, name in parameters], ") {")
 
 
-def _wrapped(start: str, items: Sequence[str], end: str, indent: str) -> str:
-    line = f"{indent}{start}{', '.join(items)}{end}"
-    if len(line) <= _LINE:
-        return line
-    return f"{indent}{start}\n" + ",\n".join(f"{indent}    {item}" for item in items) + end
+def _folded(lines: Sequence[str]) -> str:
+    return "\n".join(folded(line) for line in "\n".join(lines).split("\n"))
+
+
+def _setup(program: ir.Program, used: set[str]) -> Iterator[str]:
+    """The definitions of what the body takes for granted."""
+    src, dst = program.function.src, program.function.dst
+    if program.shared_elements:
+        yield f"__shared__ __align__(128) {ELEMENT[src.itemsize]} tile[{program.shared_elements}];"
+    for name, builtin in ((ir.THREAD, "threadIdx.x"), (ir.BLOCK, "blockIdx.x")):
+        if name in used:
+            yield f"const int {name} = {builtin};"
+    for name, pointer, dtype in ((ir.SRC_LEAD, "src", src), (ir.DST_LEAD, "dst", dst)):
+        if name in used:
+            lead = f"reinterpret_cast<unsigned long long>({pointer}) % {ir.SECTOR_BYTES}"
+            yield f"const int {name} = {lead}{f' / {dtype.itemsize}' * (dtype.itemsize > 1)};"
+    if program.fill_bits is not None and _stores(program, filling=True):
+        bits = "unsigned long long" if dst.itemsize == 8 else "unsigned"
+        yield f"const {bits} fill = {constant_literal(program.fill_bits, dst)};"
+    yield "await_previous_kernel();"
+    cast = "__uint_as_float" if program.function.work.itemsize == 4 else "__longlong_as_double"
+    for k, stored in enumerate(program.scalars):
+        if stored is not None and _stores(program, filling=False):
+            value = f"{cast}(convert_{stored.name}(*scalar{k}_at))"
+            yield f"const {_scalar_type(program)} scalar{k} = {value};"
+
+
+def _stores(program: ir.Program, *, filling: bool) -> bool:
+    stores = (statement for statement in ir.walk(program.body) if isinstance(statement, ir.Store))
+    return any((store.elements[0] is None) == filling for store in stores)
+
+
+def _converters(program: ir.Program) -> list[str]:
+    function = program.function
+    if function.is_identity or not _stores(program, filling=False):
+        return []
+    converters = list(function.cuda("convert"))
+    for stored in filter(None, program.scalars):
+        converters += elementwise(stored, function.work).cuda(f"convert_{stored.name}")
+    return list(dict.fromkeys(converters))
+
+
+def _launch_bounds(program: ir.Program) -> str:
+    plain = f"__launch_bounds__({program.threads})"
+    if not program.resident_blocks:
+        return f" {plain} "
+    tuned = f"__launch_bounds__({program.threads}, {program.resident_blocks})"
+    reason = "// Other architectures may not hold this many blocks at once."
+    return f"\n#if __CUDA_ARCH__ == 900  {reason}\n{tuned}\n#else\n{plain}\n#endif\n"
 
 
 def cuda_source(program: ir.Program) -> str:
-    function = program.function
-    converters = [] if function.is_identity else list(function.cuda("convert"))
-    body = "\n".join(_Printer(program).statements(program.body, "  "))
-    setup = [f"const int {ir.THREAD} = threadIdx.x;", f"const int {ir.BLOCK} = blockIdx.x;"]
-    for name, pointer, dtype in (
-        (ir.SRC_LEAD, "src", function.src),
-        (ir.DST_LEAD, "dst", function.dst),
-    ):
-        address = f"reinterpret_cast<unsigned long long>({pointer})"
-        setup.append(f"const int {name} = {address} % {ir.SECTOR_BYTES} / {dtype.itemsize};")
-    setup = [line for line in setup if re.search(rf"\b{line.split()[2]}\b", body)]
-    if program.shared_elements:
-        element = ELEMENT[function.src.itemsize]
-        setup.insert(0, f"__shared__ __align__(128) {element} tile[{program.shared_elements}];")
-    if program.fill_bits is not None and "fill" in body:
-        bits = "unsigned long long" if function.dst.itemsize == 8 else "unsigned"
-        setup.append(f"const {bits} fill = {constant_literal(program.fill_bits, function.dst)};")
-    for k, stored in enumerate(program.scalars):
-        if stored is not None:
-            name = f"read_{stored.name}"
-            converters += elementwise(stored, function.work).cuda(name)
-            cast = "__uint_as_float" if function.work.itemsize == 4 else "__longlong_as_double"
-            value = f"{cast}({name}(*scalar{k}_at))"
-            setup.append(f"const {_scalar_type(program)} scalar{k} = {value};")
-    helpers = helpers_for(body, program.prefetch)
-    bounds = f"__launch_bounds__({program.threads})"
-    if program.resident_blocks:
-        # Other architectures hold fewer threads, and would reject this many blocks.
-        tuned = f"__launch_bounds__({program.threads}, {program.resident_blocks})"
-        bounds = f"\n#if __CUDA_ARCH__ == 900\n{tuned}\n#else\n{bounds}\n#endif\n"
-    else:
-        bounds = f" {bounds} "
-    start = f'extern "C" __global__ void{bounds}{program.name}('
-    kernel = [
-        _signature(start, _parameters(program, " __restrict__")),
-        *(f"  {line}" for line in setup),
-        body,
-        "}",
-    ]
+    statements, used = ir.pruned(program.body)
+    body = list(_Printer(program).statements(statements, "  "))
+    setup = [f"  {line}" for line in _setup(program, used)]
+    start = f'extern "C" __global__ void{_launch_bounds(program)}'
+    before, newline, rest = start.rpartition("\n")
+    signature = _signature(f"{rest}{program.name}(", _parameters(program))
     namespace = f"{program.name}_detail"
     sections = [
-        _comment(program.header),
+        comment(program.header),
         f"namespace {namespace} {{",
-        *helpers,
-        *dict.fromkeys(converters),
-        "\n".join(kernel),
+        *helpers_for("\n".join([*setup, *body]), program.prefetch),
+        *_converters(program),
+        before + newline + _folded([signature, *setup, *body, "}"]),
         f"}}  // namespace {namespace}",
+        f"using {namespace}::{program.name};",
     ]
     return "\n\n".join(sections) + "\n"
 
 
 def launcher_source(program: ir.Program) -> str:
     """A C function that launches the kernel, to follow `cuda_source` in a file for nvcc."""
-    kernel = _parameters(program, "")
+    kernel = _parameters(program)
     own = [("const void*", "src"), ("void*", "dst"), *kernel[2:], ("cudaStream_t", "stream")]
     arguments = [f"static_cast<{kind}>({name})" for kind, name in kernel[:2]]
     arguments += [name for _, name in kernel[2:]]
@@ -116,36 +120,26 @@ def launcher_source(program: ir.Program) -> str:
         for name, alignment in zip(("src", "dst"), program.alignments, strict=True)
         if alignment > 1
     ]
-    misfits += [f"{size} < 1" for size in program.sizes]
+    if program.sizes:
+        misfits.append(" || ".join(f"{size} < 1" for size in program.sizes))
     lines = [
         "// Queues the copy on a stream. The buffers must not overlap.",
         _signature(f'extern "C" cudaError_t launch_{program.name}(', own),
         *(f"  if ({misfit}) return cudaErrorInvalidValue;" for misfit in misfits),
-        f"  const long long blocks = {c_expression(program.blocks)};",
-        "  if (blocks > 0x7fffffff) return cudaErrorInvalidValue;",
-        "  if (blocks == 0) return cudaSuccess;",
-        f"  {program.name}_detail::{program.name}"
-        f"<<<static_cast<unsigned>(blocks), {program.threads}, 0, stream>>>(",
-        *textwrap.wrap(
-            ", ".join(arguments) + ");", _LINE, initial_indent=" " * 6, subsequent_indent=" " * 6
-        ),
-        "  return cudaGetLastError();",
-        "}",
     ]
-    return "\n".join(lines) + "\n"
-
-
-def _comparison(a: Value, b: Value) -> str:
-    def operand(value: Value) -> str:
-        text = c_expression(value)
-        return f"({text})" if re.search(r"[&^]", re.sub(r"\(.*\)", "", text)) else text
-
-    constant = a if isinstance(a, int) else a.constant
-    if constant == -1 or (isinstance(a, int) and a != 0):
-        return f"{operand(b)} >= {operand(a + 1)}"
-    if not isinstance(b, int) and b.constant:
-        return f"{operand(a + (1 - b.constant))} <= {operand(b - b.constant)}"
-    return f"{operand(a)} < {operand(b)}"
+    blocks = c_expression(program.blocks)
+    if not isinstance(program.blocks, int):
+        lines.append(f"  const long long blocks = {blocks};")
+        lines.append("  if (blocks > 0x7fffffff) return cudaErrorInvalidValue;")
+        if bounds(program.blocks)[0] < 1:
+            lines.append("  if (blocks == 0) return cudaSuccess;")
+        blocks = "static_cast<unsigned>(blocks)"
+    if program.blocks == 0:
+        return _folded([*lines, "  return cudaSuccess;  // There is nothing to copy.", "}\n"])
+    # Qualified, because a parameter may have the kernel's name.
+    launch = f"::{program.name}<<<{blocks}, {program.threads}, 0, stream>>>("
+    lines += [listed(launch, arguments, ");", "  "), "  return cudaGetLastError();"]
+    return _folded([*lines, "}\n"])
 
 
 def _at(pointer: str, offset: Value) -> str:
@@ -164,9 +158,11 @@ class _Printer:
         self.scalars = "".join(f", scalar{k}" for k in range(len(program.scalars)))
 
     def statements(self, body: Sequence[ir.Statement], indent: str) -> Iterator[str]:
-        for statement in body:
+        for position, statement in enumerate(body):
+            if position and isinstance(statement, ir.Comment):
+                yield ""
             # A block that needs no braces for its loop or test may still need them for names.
-            yield from self._statement(statement, indent, statement is body[-1])
+            yield from self._statement(statement, indent, position == len(body) - 1)
 
     def _block(self, start: str, body: Sequence[ir.Statement], indent: str) -> Iterator[str]:
         yield f"{indent}{start}{{"
@@ -177,7 +173,7 @@ class _Printer:
         itemsize = self.function.src.itemsize
         match statement:
             case ir.Comment(text):
-                yield f"{'' if len(indent) > 4 else chr(10)}{indent}// {text}"
+                yield f"{indent}// {text}"
             case ir.Let(name, value, low, high):
                 kind = c_type(variable(name, low, high))
                 yield f"{indent}const {kind} {name} = {c_expression(value)};"
@@ -197,7 +193,7 @@ class _Printer:
                 start = f"for (int {name} = 0; {name} < {count}; ++{name}) "
                 yield from self._block(start, body, indent)
             case ir.If(condition, body, otherwise):
-                test = " && ".join(_comparison(a, b) for a, b in condition)
+                test = " && ".join(c_less(a, b) for a, b in condition)
                 *lines, close = self._block(f"if ({test}) ", body, indent)
                 yield from lines
                 if otherwise:
@@ -205,21 +201,19 @@ class _Printer:
                     yield from self.statements(otherwise, indent + "  ")
                 yield close
             case ir.Stage(shared, source, count, True):
-                value = f"read<{ELEMENT[count * itemsize]}>({_at('src', source)})"
-                yield _wrapped(
-                    f"held[{self.slot}] = {{", [c_expression(shared), value], "};", indent
-                )
+                read = f"read<{ELEMENT[count * itemsize]}>({_at('src', source)})"
+                yield listed(f"held[{self.slot}] = {{", [c_expression(shared), read], "};", indent)
             case ir.Stage(shared, source, count):
                 vector, ends = ELEMENT[count * itemsize], [_at("tile", shared), _at("src", source)]
                 if count > 1 and count * itemsize < 4:
-                    yield _wrapped(
+                    yield listed(
                         f"store<{vector}>(", [ends[0], f"load<{vector}>({ends[1]})"], ");", indent
                     )
                 elif count * itemsize < 4:
                     yield f"{indent}{ends[0][1:]} = {ends[1][1:]};"
                 else:
                     self.copies_started = True
-                    yield _wrapped(f"copy_async<{vector}>(", ends, ");", indent)
+                    yield listed(f"copy_async<{vector}>(", ends, ");", indent)
             case ir.Barrier():
                 if self.copies_started:
                     yield f"{indent}await_copies();"
@@ -239,9 +233,9 @@ class _Printer:
                     vector = "ulonglong2" if size == 16 else "unsigned long long"
                 start = f"store<{vector}>({_at('dst', offset)}, "
                 if len(parts) == 1:
-                    yield _wrapped(start, parts, ");", indent)
+                    yield listed(start, parts, ");", indent)
                 else:
-                    yield _wrapped(start + "{", parts, "});", indent)
+                    yield listed(start + "{", parts, "});", indent)
 
     def _word(self, register: str, word: int) -> str:
         return register if self.register_bytes[register] <= 4 else f"{register}.{'xyzw'[word]}"
@@ -251,7 +245,9 @@ class _Printer:
         size = self.function.dst.itemsize
         loaded = [element for element in elements if element is not None]
         if not loaded:
-            word = {1: "fill * 0x01010101u", 2: "fill * 0x00010001u"}.get(size, "fill")
+            copies = min(len(elements), max(4 // size, 1))
+            repeat = f"{1:0{2 * size}x}" * copies
+            word = "fill" if copies == 1 else f"fill * 0x{repeat}u"
             return [word] * max(len(elements) * min(size, 4) // 4, 1)
         per_word = max(4 // size, 1)
         groups = [loaded[k : k + per_word] for k in range(0, len(loaded), per_word)]

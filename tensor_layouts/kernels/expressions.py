@@ -1,13 +1,27 @@
-"""Index expressions as C. Arithmetic is ``int``, and ``long long`` wherever a range needs it."""
+"""Index expressions as C. Arithmetic is ``int``, and ``long long`` wherever a range needs it.
+
+>>> from tensor_layouts.kernels.indexing import variable
+>>> row = variable("row", 0, 99_999)
+>>> c_expression(row % 8 * 100 + 7), c_expression(row * 50_000 + 7), c_less(-1, row - 8)
+('(row & 7) * 100 + 7', 'row * 50000LL + 7', 'row >= 8')
+"""
 
 from __future__ import annotations
 
-from tensor_layouts.core.scalars import is_power_of_two, log2
-from tensor_layouts.kernels.indexing import Atom, Value, bounds
+from typing import NamedTuple
 
-__all__ = ["c_expression", "c_type"]
+from tensor_layouts.core.scalars import is_power_of_two, log2
+from tensor_layouts.kernels.indexing import Atom, Index, Value, bounds, split_constant
+
+__all__ = ["c_expression", "c_less", "c_type"]
 
 _INT_LIMIT = 1 << 31
+
+
+class _Text(NamedTuple):
+    text: str
+    wide: bool
+    """Whether its C type is ``long long``."""
 
 
 def _fits(low: int, high: int) -> bool:
@@ -20,74 +34,133 @@ def c_type(value: Value) -> str:
 
 
 def c_expression(value: Value) -> str:
-    return _value(value)[0]
+    return _value(value).text
 
 
-def _widened(text: str, wide: bool) -> str:
-    if wide:
-        return text
-    return f"{text}LL" if text.lstrip("-").isdigit() else f"static_cast<long long>({text})"
+def c_less(a: Value, b: Value) -> str:
+    """``a < b``, turned so that a variable comes first and few constants are left."""
+    (left, a_constant), (right, b_constant) = split_constant(a), split_constant(b)
+    if left == 0:
+        edge = a_constant - b_constant
+        return _compared(right, ">", 0) if edge == 0 else _compared(right, ">=", edge + 1)
+    if a_constant == -1 or (_is_variable(b) and not _is_variable(left)):
+        return _compared(b, ">=", a + 1)
+    if right != 0 and b_constant and (b_constant == 1 or b_constant < 0):
+        return _compared(a + (1 - b_constant), "<=", right)
+    return _compared(a, "<", b)
 
 
-def _operand(value: Value) -> tuple[str, bool]:
-    text, wide = _value(value)
-    if isinstance(value, int):
-        return text, wide
-    (atom, coefficient), *others = value.terms.items()
-    bare = coefficient == 1 and not others and not value.constant and _is_primary(atom)
-    return text if bare else f"({text})", wide
+def _compared(a: Value, sign: str, b: Value) -> str:
+    def side(value: Value) -> str:
+        atom, text = _lone_atom(value), c_expression(value)
+        return f"({text})" if atom and atom.name in ("/", "%", "&", "^") else text
+
+    return f"{side(a)} {sign} {side(b)}"
+
+
+def _lone_atom(value: Value) -> Atom | None:
+    if isinstance(value, int) or value.constant or [*value.terms.values()] != [1]:
+        return None
+    return next(iter(value.terms))
+
+
+def _is_variable(value: Value) -> bool:
+    atom = _lone_atom(value)
+    return atom is not None and not atom.operands
 
 
 def _is_primary(atom: Atom) -> bool:
     return not atom.operands or atom.name in ("min", "max")
 
 
-def _atom(atom: Atom) -> tuple[str, bool]:
-    """The text, and whether its C type is ``long long``."""
+def _widened(operand: _Text) -> _Text:
+    text, wide = operand
+    if wide:
+        return operand
+    is_number = text.lstrip("-").isdigit()
+    return _Text(f"{text}LL" if is_number else f"static_cast<long long>({text})", True)
+
+
+def _operand(value: Value) -> _Text:
+    text, wide = _value(value)
+    atom = _lone_atom(value)
+    bare = isinstance(value, int) or (atom is not None and _is_primary(atom))
+    return _Text(text if bare else f"({text})", wide)
+
+
+def _atom(atom: Atom) -> _Text:
     needs_wide = not _fits(atom.low, atom.high)
     if not atom.operands:
-        return atom.name, needs_wide
+        return _Text(atom.name, needs_wide)
     if atom.name in ("min", "max"):
-        arguments = [_value(operand) for operand in atom.operands]
-        wide = any(is_wide for _, is_wide in arguments)
-        texts = [_widened(text, is_wide) if wide else text for text, is_wide in arguments]
-        return f"{atom.name}({', '.join(texts)})", wide
-    operands = [_operand(operand) for operand in atom.operands]
-    texts, wide = [text for text, _ in operands], any(is_wide for _, is_wide in operands)
-    symbol, last = atom.name, atom.operands[-1]
+        arguments = [*map(_value, atom.operands)]
+        wide = any(argument.wide for argument in arguments)
+        texts = [(_widened(argument) if wide else argument).text for argument in arguments]
+        return _Text(f"{atom.name}({', '.join(texts)})", wide)
+    symbol, last, operands = atom.name, atom.operands[-1], [*map(_operand, atom.operands)]
     # Shifts and masks round down whatever the sign; / and % only ever see non-negative values.
     if symbol == "/" and isinstance(last, int) and is_power_of_two(last):
-        return f"{texts[0]} >> {log2(last)}", operands[0][1]
+        text, wide = _widened(operands[0]) if last > _INT_LIMIT else operands[0]
+        return _Text(f"{text} >> {log2(last)}", wide)
     if symbol == "%" and isinstance(last, int) and is_power_of_two(last):
-        return f"{texts[0]} & {last - 1}", wide
-    if needs_wide:
-        texts[0] = _widened(texts[0], operands[0][1] or operands[1][1])
-    return f" {symbol} ".join(texts), wide or needs_wide
+        symbol, operands[1] = "&", _value(last - 1)
+    if needs_wide and not (operands[0].wide or operands[1].wide):
+        if symbol == "*":
+            operands.insert(0, _Text("1LL", True))
+        else:
+            operands[1] = _widened(operands[1])
+    return _Text(f" {symbol} ".join(x.text for x in operands), any(x.wide for x in operands))
 
 
-def _value(value: Value) -> tuple[str, bool]:
+class _Term(NamedTuple):
+    """A summand without its sign, and its range with it."""
+
+    negative: bool
+    size: _Text
+    low: int
+    high: int
+
+
+def _term(atom: Atom, coefficient: int) -> _Term:
+    text, wide = _atom(atom)
+    low, high = sorted((atom.low * coefficient, atom.high * coefficient))
+    if not (_is_primary(atom) or atom.name == "*"):
+        text = f"({text})"
+    if abs(coefficient) != 1:
+        factor = _value(abs(coefficient))
+        factor = factor if wide or _fits(low, high) else _widened(factor)
+        text, wide = f"{text} * {factor.text}", wide or factor.wide
+    return _Term(coefficient < 0, _Text(text, wide), low, high)
+
+
+def _overflows(terms: list[_Term]) -> bool:
+    """Whether C, adding from left to right, would leave ``int`` before it meets a wide term."""
+    low = high = 0
+    for term in terms:
+        if term.size.wide:
+            break
+        low, high = low + term.low, high + term.high
+        if not _fits(low, high):
+            return True
+    return False
+
+
+def _sum(value: Index) -> _Text:
+    terms = [_term(atom, coefficient) for atom, coefficient in value.terms.items()]
+    terms.sort(key=lambda term: (term.negative, not term.size.wide))
+    if constant := value.constant:
+        place = 0 if terms[0].negative and constant > 0 else len(terms)
+        terms.insert(place, _Term(constant < 0, _value(abs(constant)), constant, constant))
+    if _overflows(terms):
+        k = int(terms[1].size.text.isdigit())
+        terms[k] = terms[k]._replace(size=_widened(terms[k].size))
+    text = "".join(f" {'-' if term.negative else '+'} {term.size.text}" for term in terms)
+    return _Text("-" * terms[0].negative + text[3:], any(term.size.wide for term in terms))
+
+
+def _value(value: Value) -> _Text:
     if isinstance(value, int):
-        return str(value), not _fits(value, value)
-    (first, coefficient), *others = value.terms.items()
-    if coefficient == 1 and not others and not value.constant:
-        return _atom(first)
-    terms, reach = [], abs(value.constant)
-    for atom, coefficient in value.terms.items():
-        text, wide = _atom(atom)
-        peak = max(-atom.low, atom.high) * abs(coefficient)
-        reach += peak
-        if not (_is_primary(atom) or atom.name == "*"):
-            text = f"({text})"
-        if abs(coefficient) != 1:
-            suffix = "LL" if peak >= _INT_LIMIT and not wide else ""
-            text, wide = f"{text} * {abs(coefficient)}{suffix}", wide or bool(suffix)
-        terms.append((coefficient < 0, text, wide))
-    if value.constant:
-        terms.append((value.constant < 0, *_value(abs(value.constant))))
-    # C adds left to right, so a wide first term makes every partial sum wide.
-    terms.sort(key=lambda term: (not term[2], term[0]))
-    negative, text, wide = terms[0]
-    if reach >= _INT_LIMIT:
-        text, wide = _widened(text, wide), True
-    rest = "".join(f" {'-' if minus else '+'} {item}" for minus, item, _ in terms[1:])
-    return f"{'-' if negative else ''}{text}{rest}", wide
+        # Without the suffix, a large literal is a long, which min and max take for a third type.
+        return _Text(str(value), False) if _fits(value, value) else _Text(f"{value}LL", True)
+    atom = _lone_atom(value)
+    return _sum(value) if atom is None else _atom(atom)

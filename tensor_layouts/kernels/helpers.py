@@ -39,7 +39,16 @@ template <class Vector, class Element>
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }}""",
-    "Held": """// A chunk on its way to shared memory. A thread starts all its reads before it stores any.
+    "await_previous_kernel": f"""\
+// Lets a launch with programmatic stream serialization start while the kernel before it ends.
+// No pointer is __restrict__, because read-only loads may be moved above this.
+{_INLINE} void await_previous_kernel() {{
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}}""",
+    "Held": """\
+// A chunk on its way to shared memory. A thread starts all its reads before it stores any.
 template <class Vector>
 struct Held {
   int to = -1;
@@ -71,7 +80,8 @@ _READS = {
     "uint4": ("v4.u32", "{%0, %1, %2, %3}", '"=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)'),
 }
 
-_READ = f"""// Reads global memory. Asking L2 to evict these lines last makes it write the stores back
+_READ = f"""\
+// Reads global memory. Asking L2 to evict these lines last makes it write the stores back
 // sooner and in order, which DRAM serves faster.
 template <class Vector>
 {_INLINE} Vector read(const void* from);"""
@@ -80,14 +90,14 @@ template <class Vector>
 def _read(vector: str, prefetch: int) -> str:
     kind, registers, outputs = _READS[vector]
     count = registers.count("%")
-    instruction = f"ld.global.nc.L2::cache_hint{f'.L2::{prefetch}B' if prefetch else ''}.{kind}"
+    instruction = f"ld.global.L2::cache_hint{f'.L2::{prefetch}B' if prefetch else ''}.{kind}"
     return f"""template <>
 {_INLINE} {vector} read<{vector}>(const void* from) {{
 #if __CUDA_ARCH__ >= 800
   unsigned long long policy;
   asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));
   {vector if count > 1 else "unsigned"} v;
-  asm("{instruction} {registers}, [%{count}], %{count + 1};"
+  asm volatile("{instruction} {registers}, [%{count}], %{count + 1};"
       : {outputs}
       : "l"(from), "l"(policy));
   return v;

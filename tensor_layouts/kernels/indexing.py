@@ -21,8 +21,8 @@ import numpy as np
 from tensor_layouts.algebra.queries import xor_columns
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.composed import ComposedLayout
-from tensor_layouts.core.layout import Layout
-from tensor_layouts.core.scalars import is_power_of_two
+from tensor_layouts.core.layout import Layout, from_modes
+from tensor_layouts.core.scalars import is_power_of_two, log2
 from tensor_layouts.core.strides import XOR
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.errors import LayoutError
@@ -34,16 +34,22 @@ __all__ = [
     "apply",
     "bounds",
     "coordinates",
+    "digits",
     "divisor",
     "dot",
     "evaluate",
     "maximum",
     "minimum",
+    "names",
+    "offset_at",
+    "running_on",
     "split_constant",
     "variable",
 ]
 
 Value: TypeAlias = "int | Index"
+
+_ADDRESS_BITS = 60
 
 
 class Atom(NamedTuple):
@@ -193,9 +199,10 @@ def _quotient(value: Value, by: int) -> Value:
     if by == 1:
         return value
     (atom, coefficient), *others = value.terms.items()
-    if atom.name == "/" and coefficient == 1 and not others and not value.constant:
-        if isinstance(atom.operands[1], int):
-            return _quotient(atom.operands[0], atom.operands[1] * by)
+    if atom.name == "/" and coefficient == 1 and not others:
+        top, bottom = atom.operands
+        if isinstance(bottom, int):
+            return _quotient(top + value.constant * bottom, bottom * by)
     if lift := _lift(value, by):
         return _quotient(value + lift * by, by) - lift
     step = divisor(value) // by if divisor(value) % by == 0 else 1
@@ -287,10 +294,28 @@ def dot(values: Iterable[Value], strides: Iterable[Value]) -> Value:
     return total
 
 
-def apply(function: Any, index: Value) -> Value:
-    """A layout of offsets or a swizzle, at a non-negative 1-D index."""
+def running_on(function: Any, last_index: int) -> Any:
+    """A layout with XOR strides, its last mode lengthened to hold an index. Others need none."""
     if isinstance(function, ComposedLayout):
-        return apply(function.outer, function.offset + apply(function.inner, index))
+        inner = running_on(function.inner, last_index)
+        return ComposedLayout(function.outer, inner, offset=function.offset)
+    if not isinstance(function, Layout) or not function._kind & XOR:
+        return function
+    *first, (extent, stride) = function._modes
+    missing = last_index.bit_length() - log2(flat.size(function._modes))
+    # No address has more bits than this, however loose the bound on the index is.
+    missing = min(missing, _ADDRESS_BITS - (stride.mask * extent if stride else 0).bit_length())
+    return from_modes([*first, (extent << missing, stride)], XOR) if missing > 0 else function
+
+
+def apply(function: Any, index: Value) -> Value:
+    """A layout of offsets or a swizzle, at a non-negative 1-D index.
+
+    Under XOR strides, the index must lie in the layout: see `running_on`.
+    """
+    if isinstance(function, ComposedLayout):
+        inner = function.offset + apply(function.inner, index)
+        return apply(running_on(function.outer, bounds(inner)[1]), inner)
     if isinstance(function, Swizzle):
         return _xor(index, _moved_bits(index, function.yyy_msk, function.shift))
     if not isinstance(function, Layout):

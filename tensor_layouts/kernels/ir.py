@@ -7,13 +7,13 @@ with the program's elementwise function.
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from tensor_layouts.kernels.dtypes import DType
-from tensor_layouts.kernels.indexing import Index, Value, bounds, divisor, variable
+from tensor_layouts.kernels.indexing import Index, Value, bounds, divisor, names, variable
+from tensor_layouts.kernels.names import is_c_name
 from tensor_layouts.kernels.numerics import Elementwise
 
 __all__ = [
@@ -30,7 +30,11 @@ __all__ = [
     "Stage",
     "Statement",
     "Store",
+    "is_c_name",
     "less",
+    "narrowed",
+    "pruned",
+    "walk",
 ]
 
 THREAD, BLOCK = "thread", "block"
@@ -44,21 +48,6 @@ Condition: TypeAlias = list[tuple[Value, Value]]
 
 Element: TypeAlias = tuple[str, int]
 """A register, and a position in the vector that it holds."""
-
-
-_RESERVED = """alignas alignof and asm auto bitand bitor bool break case catch char class compl const
-constexpr continue decltype default delete do double else enum explicit export extern false float
-for friend goto if inline int long main mutable namespace new noexcept not nullptr operator or
-private protected public register return short signed sizeof static struct switch template this
-throw true try typedef typeid typename union unsigned using virtual void volatile while xor
-bytes convert convert_pair copy_async dst halves joined load max min read src store stream"""
-
-
-def is_c_name(name: object) -> bool:
-    """Whether a user's text can name a function in the generated source."""
-    if not isinstance(name, str) or name in _RESERVED.split():
-        return False
-    return re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,127}", name) is not None
 
 
 def less(a: Value, b: Value) -> Condition:
@@ -161,6 +150,31 @@ def walk(body: tuple[Statement, ...]) -> Iterator[Statement]:
             yield from walk(statement.body)
         if isinstance(statement, If):
             yield from walk(statement.otherwise)
+
+
+def pruned(body: tuple[Statement, ...]) -> tuple[tuple[Statement, ...], set[str]]:
+    """Without the names that nothing uses; and the variables that it takes from outside."""
+    kept: list[Statement] = []
+    needed: set[str] = set()
+    for statement in reversed(body):
+        match statement:
+            case Let(name, value):
+                if name not in needed:
+                    continue
+                needed = needed - {name} | names(value)
+            case For(name, _, inner):
+                inner, used = pruned(inner)
+                statement, needed = replace(statement, body=inner), needed | used - {name}
+            case If(condition, inner, otherwise):
+                (inner, used), (otherwise, also_used) = pruned(inner), pruned(otherwise)
+                statement = If(condition, inner, otherwise)
+                needed.update(used, also_used, *(names(x) for pair in condition for x in pair))
+            case Stage(shared, source):
+                needed.update(names(shared), names(source))
+            case Load(offset=offset) | Store(offset=offset):
+                needed.update(names(offset))
+        kept.append(statement)
+    return tuple(reversed(kept)), needed
 
 
 class Builder:

@@ -17,6 +17,7 @@ from tensor_layouts.core.strides import BASIS, XOR, XorStride
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import product_each
 from tensor_layouts.errors import LayoutError
+from tensor_layouts.kernels.indexing import bounds, dot, running_on, variable
 from tensor_layouts.kernels.problem import Axis, Problem, Side, canonical
 from tensor_layouts.kernels.sizes import as_value
 
@@ -37,9 +38,13 @@ class _Operand(NamedTuple):
         *first, (function, shift) = self.side.outers
         return _Operand(self.plain, replace(self.side, outers=(*first, (function, shift + offset))))
 
+    def reach(self) -> tuple[int, int]:
+        """Bounds on the values, which may be loose."""
+        modes = [(as_value(n), as_value(stride)) for n, stride in self.plain._modes]
+        steps = (variable(f"c{k}", 0, max(bounds(n)[1] - 1, 0)) for k, (n, _) in enumerate(modes))
+        return bounds(self.side.address(self.side.origin + dot(steps, (d for _, d in modes))))
+
     def then(self, function: Any) -> _Operand:
-        if isinstance(function, ComposedLayout):
-            return self.then(function.inner).moved(function.offset).then(function.outer)
         if not isinstance(function, Layout | Swizzle) or getattr(function, "_kind", 0) & ~XOR:
             raise LayoutError(f"the outer function {function} must be a Swizzle or a fixed layout")
         if _is_identity(function):
@@ -48,8 +53,6 @@ class _Operand(NamedTuple):
 
     def by_index(self, shape: Any) -> _Operand:
         """With the layout itself as the first outer function, which fits any other shape."""
-        if self.plain._kind:
-            raise LayoutError("the symbolic shapes have no common refinement")
         origin = as_int(self.side.origin, "an offset")
         outers = ((self.plain, origin), *self.side.outers)
         return _Operand(Layout(shape), replace(self.side, origin=0, outers=outers))
@@ -68,12 +71,18 @@ def _operand(layout: Any, side: Side) -> _Operand:
         inner, outer = layout.inner, layout.outer
         if isinstance(inner, Swizzle):
             inner = ComposedLayout(inner, Layout(layout.shape))
-        indexes = isinstance(outer, ComposedLayout) or (
-            isinstance(outer, Layout) and not _is_identity(outer)
-        )
-        if indexes and inner and value_range(inner)[0] + layout.offset < 0:
-            raise LayoutError(f"{layout} passes a negative index to its outer layout")
-        return _operand(inner, side).moved(layout.offset).then(outer)
+        if isinstance(outer, ComposedLayout):
+            first = ComposedLayout(outer.inner, inner, offset=layout.offset)
+            return _operand(ComposedLayout(outer.outer, first, offset=outer.offset), side)
+        operand = _operand(inner, side).moved(layout.offset)
+        if not inner:
+            return operand
+        if isinstance(outer, Layout) and not _is_identity(outer):
+            low, high = operand.reach()
+            if low < 0 and (operand.plain._kind or value_range(inner)[0] + layout.offset < 0):
+                raise LayoutError(f"{layout} passes a negative index to its outer layout")
+            outer = running_on(outer, high)
+        return operand.then(outer)
     plain = as_layout_expr(layout)
     if isinstance(plain, ComposedLayout):
         return _operand(plain, side)
@@ -191,6 +200,8 @@ def problems(
         return ()
     axes = _refine(src.plain._modes, dst.plain._modes)
     if axes is None:
+        if src.plain._kind | dst.plain._kind:
+            raise LayoutError("the symbolic shapes have no common refinement")
         src = src.by_index(count)
         axes = _refine(src.plain._modes, dst.plain._modes) or []
     return (canonical(axes, src.side, dst.side, conversion_cost=cost),)

@@ -17,7 +17,7 @@ from tensor_layouts.kernels.lower import block_count
 from tensor_layouts.kernels.problem import Side
 from tensor_layouts.kernels.schedule import Schedule
 
-__all__ = ["Plan"]
+__all__ = ["Plan", "grid_text"]
 
 _IDLE_THREADS = 32
 
@@ -91,7 +91,7 @@ class Plan(Drawable):
             yield "source", _side(problem.src, src_strides)
         yield "destination", _side(problem.dst, dst_strides)
         yield "tile", _listed(part.tile) + (f" and a halo of {part.halo}" if any(part.halo) else "")
-        yield "grid", f"{c_expression(block_count(part))} blocks of {part.threads} threads"
+        yield "grid", grid_text(block_count(part), part.threads)
         if part.staged:
             chunk, run = problem.chunk * src_size, part.src_run.length * src_size
             yield "loads", f"{chunk} bytes each, in runs of {run}"
@@ -112,6 +112,10 @@ class Plan(Drawable):
                 "estimate",
                 f"{1 / cost.total:.2f} of memcpy on a large array; extra time: {causes}",
             )
+
+
+def grid_text(blocks: Value, threads: int) -> str:
+    return f"{c_expression(blocks)} block{'s' * (blocks != 1)} of {threads} threads"
 
 
 def _listed(values: Sequence[Value]) -> str:

@@ -12,7 +12,7 @@ from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, measure, without_conflicts
 from tensor_layouts.kernels.cost import estimate, read_width
 from tensor_layouts.kernels.indexing import divisor
-from tensor_layouts.kernels.ir import SECTOR_BYTES, WARP
+from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
 from tensor_layouts.kernels.schedule import Schedule
 
@@ -45,7 +45,7 @@ def _cuts(extent: int, wanted: int, quantum: int, fixed: bool) -> set[int]:
 
 def _runs(problem: Problem, order: Sequence[int], itemsize: int) -> set[tuple[int, ...]]:
     """Boxes that take whole axes in ``order``, and part of the next, for runs of many lengths."""
-    boxes = set()
+    boxes: set[tuple[int, ...]] = set()
     for run_bytes in _RUN_BYTES:
         box, length = [1] * len(problem.axes), 1
         for k in order:
@@ -84,17 +84,20 @@ def _with_broadcast(problem: Problem, tile: tuple[int, ...]) -> tuple[int, ...]:
     return (*tile[:k], min(problem.extents[k], _BROADCAST_REUSE), *tile[k + 1 :])
 
 
+def _row_group(schedule: Schedule) -> int:
+    """The rows that one thread takes must divide this number."""
+    problem, k = schedule.problem, schedule.row_axis
+    step = SECTOR_BYTES // problem.dst.itemsize if schedule.sector_aligned else schedule.width
+    if k is None or problem.fills or divisor(problem.axes[k].dst) % step:
+        return 1
+    return math.gcd(schedule.tile[k], divisor(problem.axes[k].extent))
+
+
 def with_rows(schedule: Schedule) -> Schedule:
     """With the fewest rows for each thread that make its reads widest."""
-    problem, k = schedule.problem, schedule.row_axis
-    if k is None or problem.fills:
-        return schedule
-    step = SECTOR_BYTES // problem.dst.itemsize if schedule.sector_aligned else schedule.width
-    if divisor(problem.axes[k].dst) % step:
-        return schedule
-    common = math.gcd(schedule.tile[k], divisor(problem.axes[k].extent))
-    most = _REGISTER_BYTES // (schedule.width * problem.src.itemsize)
-    counts = {math.gcd(common, n) for n in (2, 4, 8, 16)} | {common}
+    group = _row_group(schedule)
+    most = _REGISTER_BYTES // (schedule.width * schedule.problem.src.itemsize)
+    counts = {math.gcd(group, n) for n in (2, 4, 8, 16)} | {group}
     options = [replace(schedule, rows=n) for n in sorted(counts) if 1 < n <= most]
     return max([schedule, *options], key=read_width)
 
@@ -127,7 +130,27 @@ def _schedules(problem: Problem, tile: tuple[int, ...]) -> Iterator[Schedule]:
         if _can_stage(staged):
             yield with_rows(staged)
         if can_go_direct or not _can_stage(staged):
-            yield with_rows(replace(staged, staged=False))
+            yield from _direct(with_rows(replace(staged, staged=False)))
+
+
+def _direct(schedule: Schedule) -> Iterator[Schedule]:
+    """A thread overlaps only the reads of one item, so also offer items of several rows."""
+    yield schedule
+    if schedule.rows == 1 and not schedule.problem.fills:
+        yield from (replace(schedule, rows=n) for n in (2, 3, 4) if _row_group(schedule) % n == 0)
+
+
+def _reads_whole_vectors(schedule: Schedule) -> bool:
+    """Whether registers alone move full vectors, along runs that are long on both sides."""
+    problem = schedule.problem
+    size = problem.src.itemsize
+    return (
+        not schedule.staged
+        and schedule.stores <= _MOST_THREADS
+        and read_width(schedule) * size == schedule.width * problem.dst.itemsize == VECTOR_BYTES
+        and problem.axes[0].src == 1
+        and problem.extents[0] * size >= SECTOR_BYTES
+    )
 
 
 def _with_passes(schedule: Schedule, passes: int) -> Schedule:
@@ -161,7 +184,7 @@ def _total(schedule: Schedule) -> float:
 
 
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
-    lambda s: [_with_passes(s, n) for n in ((2, 3, 4, 6) if s.staged else (1, 2, 4))],
+    lambda s: [_with_passes(s, n) for n in ((2, 3, 4, 6) if s.staged else (1,))],
     lambda s: [_clustered(s, *spans) for spans in _CLUSTER_BYTES],
     lambda s: [replace(s, prefetch=size) for size in (0, 128, 256)],
 )
@@ -170,8 +193,9 @@ ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
 
 def proposals(problem: Problem) -> list[Schedule]:
     """One schedule for each tile and way of moving it, cheapest first."""
-    schedules = (schedule for tile in _tiles(problem) for schedule in _schedules(problem, tile))
-    return sorted((_with_passes(s, 3 if s.staged else 2) for s in schedules), key=_total)
+    schedules = [schedule for tile in _tiles(problem) for schedule in _schedules(problem, tile)]
+    schedules = list(filter(_reads_whole_vectors, schedules)) or schedules
+    return sorted((_with_passes(s, 3 if s.staged else 1) for s in schedules), key=_total)
 
 
 @functools.lru_cache(maxsize=16)

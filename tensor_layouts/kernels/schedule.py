@@ -228,7 +228,7 @@ class Schedule:
         if not self.staged:
             return None
         plain = Layout(self.box, tuple(map(nominal, self.shared_strides)))
-        return plain if self.swizzle is None else compose(self.swizzle, plain)  # type: ignore[no-any-return]
+        return plain if self.swizzle is None else compose(self.swizzle, plain)
 
     @functools.cached_property
     def row_axis(self) -> int | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.indexing import Value, evaluate
 
-__all__ = ["SimulationError", "Threads", "execute", "simulate"]
+__all__ = ["Integers", "SimulationError", "Threads", "execute", "simulate", "threads_of"]
 
 _THREADS_AT_ONCE = 1 << 16
 
@@ -134,8 +134,12 @@ class _SharedMemory:
         self.read[cells] = True
         return self.values[cells]
 
-    def barrier(self) -> None:
-        self.under_way[:] = self.read[:] = False
+    def barrier(self, threads: Threads, block_size: int) -> None:
+        arrived = np.bincount(threads.variables[ir.BLOCK] - self.first_block)
+        if (arrived % block_size).any():
+            raise SimulationError("only some threads of a block reach a barrier")
+        for flags in (self.under_way, self.read) if self.elements else ():
+            flags.reshape(-1, self.elements)[arrived.nonzero()] = False
 
 
 def simulate(
@@ -158,10 +162,7 @@ def simulate(
         for statement, threads in execute(program.body, everyone):
             match statement:
                 case ir.Barrier():
-                    arrived = np.bincount(threads.variables[ir.BLOCK] - start)
-                    if (arrived % program.threads).any():
-                        raise SimulationError("only some threads of a block reach a barrier")
-                    shared.barrier()
+                    shared.barrier(threads, program.threads)
                 case ir.Stage(to, offset, count):
                     places = _places(threads, offset, count, len(src), src_lead, "src")
                     shared.write(threads, to, source[places])

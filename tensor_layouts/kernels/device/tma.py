@@ -18,10 +18,10 @@ from tensor_layouts.errors import LayoutError, describe, operation
 from tensor_layouts.kernels.device.addressing import address
 from tensor_layouts.kernels.device.boxes import MAX_RANK, Box, Dimension, find_box
 from tensor_layouts.kernels.device.spaces import Global, Shared
-from tensor_layouts.kernels.device.tensor_map import TensorMap
+from tensor_layouts.kernels.device.tensor_map import UNIT_BYTES, TensorMap
 from tensor_layouts.kernels.device.text import INLINE, Locals, call, checked_name, comment
 from tensor_layouts.kernels.expressions import c_expression
-from tensor_layouts.kernels.indexing import bounds
+from tensor_layouts.kernels.indexing import bounds, divisor
 from tensor_layouts.kernels.sizes import as_value
 from tensor_layouts.tensor import Tensor
 
@@ -77,6 +77,12 @@ def tma_function(
     if not contiguous:
         raise LayoutError(f"TMA needs a mode of stride 1 in the tile, and {array} has none")
     inner = max(contiguous, key=lambda k: modes[k][0] != 1)
+    # At a row's end, an H100 writes the rest of the last 16 bytes too.
+    if array is dst and divisor(array._extents[inner]) * nbytes % UNIT_BYTES:
+        raise LayoutError(
+            f"a TMA store needs rows that are multiples of {UNIT_BYTES} bytes, and "
+            f"{modes[inner][0]} elements are not known to be: it would write past their ends"
+        )
     box = find_box(shared, array._extents, inner, nbytes, MAX_RANK - len(used))
     others = [Dimension(k, 1, 1) for k in used if all(d.mode != k for d in box.dimensions)]
     box = box._replace(dimensions=(*box.dimensions, *others))

@@ -63,13 +63,15 @@ RECIPES = {
     "one_row": recipe(rows(1, 256, 3), standard(128), at=((0, 1), ())),
     "symbolic": recipe(rows(M, 8 * K), standard(128), sizes={"M": 19, "K": 21}),
     "symbolic_in_spans": recipe(rows(M, 64 * K), standard(128), sizes={"M": 19, "K": 3}),
-    "odd_extent": recipe(rows(27, 203, 208), standard(128)),
 }
+ODD_ROWS = rows(27, 203, 208)
 
 
 @functools.cache
 def cases():
-    found = []
+    ends = ODD_ROWS, Shared(standard(128))
+    function = tma_function(*ends, element_bits=16, name="load_odd_rows")
+    found = [case_of(function, *ends, 2, at=((1, 1), ()))]
     for name, (array, shared, bits, at, sizes) in RECIPES.items():
         for way, step in (("load", 1), ("store", -1)):
             ends = (array, shared)[::step]
@@ -143,6 +145,12 @@ SIX = (8, 2, 2, 2, 2, 2)
 def test_what_tma_cannot_do_is_refused(array, shared, reason):
     with pytest.raises(LayoutError, match=reason):
         load(array, shared)
+
+
+@pytest.mark.parametrize("array", [ODD_ROWS, rows(27, K, 4096)])
+def test_a_store_that_would_write_past_the_end_of_a_row_is_refused(array):
+    with pytest.raises(LayoutError, match="past their ends"):
+        tma_function(Shared(ROWS), array, element_bits=16, name="f")
 
 
 def test_bad_arguments_are_named():
