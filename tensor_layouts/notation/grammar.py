@@ -146,7 +146,11 @@ def _build() -> pp.ParserElement:
     new_line = pp.Empty().add_condition(lambda text, at, _: _starts_line(text, at))
     end = (pp.Regex(r";[;\s]*") | pp.StringEnd() | new_line).set_name("an operator or the end")
     statement = item - end.suppress()
-    return (statement + pp.ZeroOrMore(~pp.StringEnd() + statement)).parse_with_tabs()
+    whole = (statement + pp.ZeroOrMore(~pp.StringEnd() + statement)).parse_with_tabs().streamline()
+    # Matplotlib turns memoising on for every grammar, and that takes half as much stack again.
+    for rule in whole.visit_all():
+        rule._parse = rule._parseNoCache  # type: ignore[method-assign]
+    return whole
 
 
 def _bracketed(found: pp.ParseResults) -> Node:

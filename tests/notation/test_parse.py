@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pyparsing
 import pytest
 import sympy
 from hypothesis import given, settings
@@ -122,7 +123,8 @@ def test_str_and_repr_read_back(layout):
     assert parse(repr(layout)) == layout
 
 
-def test_the_deepest_layouts_read_back():
+def test_the_deepest_layouts_read_back_though_another_package_memoises():
+    pyparsing.ParserElement.enable_packrat()
     nested = wrapped = Layout(4, 1)
     for _ in range(MAX_DEPTH):
         nested, wrapped = Layout(nested), ComposedLayout(Swizzle(1, 0, 1), wrapped)
