@@ -148,8 +148,8 @@ def _build() -> pp.ParserElement:
     statement = item - end.suppress()
     whole = (statement + pp.ZeroOrMore(~pp.StringEnd() + statement)).parse_with_tabs().streamline()
     # Matplotlib turns memoising on for every grammar, and that takes half as much stack again.
-    for rule in whole.visit_all():
-        rule._parse = rule._parseNoCache  # type: ignore[method-assign]
+    for rule in whole.visit_all():  # type: ignore[no-untyped-call]
+        rule._parse = rule._parseNoCache
     return whole
 
 
