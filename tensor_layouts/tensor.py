@@ -40,24 +40,29 @@ class Tensor(LayoutHolder, Drawable):
 
     @property
     def layout(self) -> LayoutExpr:
+        """The layout, without the offset."""
         return self._layout
 
     @property
     def offset(self) -> Any:
+        """What is added to each of the layout's values."""
         return self._offset
 
     @property
     def shape(self) -> Tree:
+        """The layout's shape."""
         return self._layout.shape
 
     @property
     def stride(self) -> Tree:
+        """The layout's stride. A composed layout has none."""
         if not isinstance(self._layout, Layout):
             raise TypeError("a Tensor with a ComposedLayout has no stride")
         return self._layout.stride
 
     @property
     def data(self) -> Any:
+        """The storage, or None. Setting it checks that it holds every address."""
         return self._data
 
     @data.setter

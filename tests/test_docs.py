@@ -3,7 +3,7 @@
 A page's blocks run in order, in one empty folder, and share their names:
 
 - ``python`` is a script, and ``pycon`` a doctest;
-- in ``console``, each ``$`` line is run by the shell and must succeed with the output shown;
+- in ``console``, each ``$`` line must give the output shown, and fail only if that is an error;
 - ``...`` in any output stands for any text;
 - a block marked ``gpu`` runs where there is one, and everywhere its syntax is checked;
 - ``sh`` holds set-up and long commands, which are only checked for syntax and options.
@@ -11,6 +11,7 @@ A page's blocks run in order, in one empty folder, and share their names:
 
 import contextlib
 import doctest
+import io
 import os
 import re
 import shlex
@@ -27,7 +28,7 @@ import typer.main
 from markdown_it import MarkdownIt
 from support.gpu import needs_gpu
 
-from tensor_layouts.cli.app import PROGRAM, app
+from tensor_layouts.cli.app import PROGRAM, app, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -77,21 +78,31 @@ def run_pycon(block, names):
     names.update(test.globs)
 
 
-def run_console(block, names):
+def status_and_output(command):
+    unquoted = re.sub(r"'[^']*'|\"[^\"$`]*\"", "", command)
+    if re.fullmatch(rf"{PROGRAM} [\w ./=,-]*", unquoted):
+        # It needs no shell, and a new process would spend a second on imports.
+        with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(out):
+            return main(shlex.split(command)[1:]), out.getvalue()
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command],
+        env={**os.environ, "PATH": path, "PYTHONPATH": str(ROOT)},
+        input="",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
+    return done.returncode, done.stdout
+
+
+def run_console(block, names):
     for command, expected in commands_of(block):
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", command],
-            env={**os.environ, "PATH": path, "PYTHONPATH": str(ROOT)},
-            input="",
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-        )
-        output = re.sub(r" +$", "", done.stdout, flags=re.MULTILINE)
+        status, output = status_and_output(command)
+        output = re.sub(r" +$", "", output, flags=re.MULTILINE)
         report = f"{block.page}:{block.line}: $ {command}\nExpected:\n{expected}Got:\n{output}"
         assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), report
-        assert (done.returncode != 0) == (f"{PROGRAM}: error:" in expected), report
+        assert (status != 0) == (f"{PROGRAM}: error:" in expected), report
 
 
 RUNNERS = {"python": run_python, "pycon": run_pycon, "console": run_console}
@@ -199,6 +210,7 @@ def test_a_test_names_each_example_script():
         ("python", "1 / 0", "division by zero"),
         ("pycon", ">>> 1 + 1\n3", "Expected:\n +3"),
         ("console", "$ echo one two\none ... three", r"Got:\s+one two"),
+        ("console", f"$ {PROGRAM} eval 4:1\n4 : 2", r"Got:\s+4 : 1"),
         ("console", "$ false", r"\$ false"),
         ("python gpu", "copy(", "never closed"),
         ("pycon gpu", ">>> copy(", "never closed"),

@@ -52,18 +52,22 @@ class ComposedLayout(Drawable):
 
     @property
     def outer(self) -> Any:
+        """What is applied last: a Swizzle, a layout or a function."""
         return self._outer
 
     @property
     def inner(self) -> Any:
+        """What is applied first: a layout, or a Swizzle in the inverse form."""
         return self._inner
 
     @property
     def offset(self) -> int:
+        """What is added between the two."""
         return self._offset
 
     @property
     def shape(self) -> Tree:
+        """The shape of ``inner``, or of ``outer`` in the inverse form."""
         return (self.outer if isinstance(self._inner, Swizzle) else self._inner).shape
 
     def __call__(self, *args: Any) -> Any:

@@ -73,10 +73,12 @@ class Layout(Drawable):
 
     @property
     def shape(self) -> Tree:
+        """The extents: an integer or a nested tuple."""
         return self._shape
 
     @property
     def stride(self) -> Tree:
+        """The strides, nested like the shape."""
         return self._stride
 
     def __call__(self, *args: Any) -> Any:

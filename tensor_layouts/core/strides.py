@@ -68,10 +68,12 @@ class ScaledBasis:
 
     @property
     def value(self) -> Any:
+        """How much one step adds."""
         return public(self._value)
 
     @property
     def path(self) -> tuple[int, ...]:
+        """The position that it adds to, outermost first."""
         return self._path
 
     def __mul__(self, factor: Any) -> Any:
@@ -147,6 +149,7 @@ class XorStride:
 
     @property
     def mask(self) -> int:
+        """The offset bits that the lowest coordinate bit flips."""
         return self._mask
 
     def __mul__(self, factor: int) -> Any:

@@ -39,14 +39,17 @@ class Swizzle:
 
     @property
     def bits(self) -> int:
+        """The width of each field."""
         return self._bits
 
     @property
     def base(self) -> int:
+        """Where the lower field starts."""
         return self._base
 
     @property
     def shift(self) -> int:
+        """How far the field that is read lies above the one that is flipped."""
         return self._shift
 
     @property

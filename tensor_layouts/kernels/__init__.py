@@ -1,8 +1,18 @@
 """The kernel generator. It needs no GPU and no CUDA until a kernel is compiled or launched."""
 
 from tensor_layouts.kernels import ops
+from tensor_layouts.kernels.dtypes import DTypeError
 from tensor_layouts.kernels.kernel import CopyKernel, copy_kernel
+from tensor_layouts.kernels.numerics import TraceError
 from tensor_layouts.kernels.plan import Plan
 from tensor_layouts.kernels.simulate import SimulationError
 
-__all__ = ["CopyKernel", "Plan", "SimulationError", "copy_kernel", "ops"]
+__all__ = [
+    "CopyKernel",
+    "DTypeError",
+    "Plan",
+    "SimulationError",
+    "TraceError",
+    "copy_kernel",
+    "ops",
+]
