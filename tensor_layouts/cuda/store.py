@@ -1,4 +1,7 @@
-"""Bytes on disk under a key. Nothing that happens to the folder can do more than cost time."""
+"""Bytes on disk under a key. Nothing that happens to the folder can do more than cost time.
+
+An entry is a line with the SHA-256 of its key and payload, in hex, and then the payload.
+"""
 
 from __future__ import annotations
 
@@ -6,42 +9,68 @@ import contextlib
 import functools
 import hashlib
 import os
+import uuid
 from pathlib import Path
 from typing import Any
 
 from tensor_layouts.cuda.driver import import_cuda
 
-__all__ = ["read", "write"]
+__all__ = ["CUBINS", "TUNING", "read", "write"]
 
-_DIGEST_BYTES = 32
-_MOST_BYTES = {"cubins-v1": 256 << 20}
+CUBINS = "cubins-v1"
+"""A cache, which drops what was used least recently."""
+TUNING = "tuning"
+"""Kept for good. Every later release reads these files, so their names and form are fixed."""
+
+_MOST_CUBIN_BYTES = 256 << 20
+_UNUSABLE = OSError, RuntimeError  # the second when there is no home folder
 
 
-@functools.cache
-def _open(path: Path) -> Any:
+class _Files:
+    """A file for each entry. cuda.core's cache will not do: it may change how it lays them out."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __getitem__(self, name: str) -> bytes:
+        return (self.folder / name).read_bytes()
+
+    def __setitem__(self, name: str, entry: bytes) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"{uuid.uuid4().hex}.tmp"
+        try:
+            draft.write_bytes(entry)
+            draft.replace(self.folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@functools.lru_cache(maxsize=4)
+def _cubins(folder: Path) -> Any:
     cache = import_cuda("cuda.core.utils").FileStreamProgramCache
-    return cache(path, max_size_bytes=_MOST_BYTES.get(path.name))
+    return cache(folder, max_size_bytes=_MOST_CUBIN_BYTES)
 
 
 def _shelf(name: str) -> Any:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return _open(Path(os.environ.get("TENSOR_LAYOUTS_CACHE") or f"{base}/tensor_layouts", name))
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("TENSOR_LAYOUTS_CACHE") or f"{base}/tensor_layouts"
+    return (_cubins if name == CUBINS else _Files)(Path(root, name).expanduser())
 
 
-def _digest(key: str, payload: bytes = b"") -> bytes:
-    return hashlib.sha256(key.encode() + payload).digest()
+def _digest(key: str, payload: bytes = b"") -> str:
+    return hashlib.sha256(key.encode() + payload).hexdigest()
 
 
 def read(shelf: str, key: str) -> bytes | None:
     """What was written, if it is there and whole."""
     try:
         entry: bytes = _shelf(shelf)[_digest(key)]
-    except (KeyError, OSError):
+    except (KeyError, *_UNUSABLE):
         return None
-    payload = entry[_DIGEST_BYTES:]
-    return payload if entry[:_DIGEST_BYTES] == _digest(key, payload) else None
+    checksum, _, payload = entry.partition(b"\n")
+    return payload if checksum == _digest(key, payload).encode() else None
 
 
 def write(shelf: str, key: str, payload: bytes) -> None:
-    with contextlib.suppress(OSError):
-        _shelf(shelf)[_digest(key)] = _digest(key, payload) + payload
+    with contextlib.suppress(*_UNUSABLE):
+        _shelf(shelf)[_digest(key)] = _digest(key, payload).encode() + b"\n" + payload

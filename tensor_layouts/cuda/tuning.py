@@ -18,15 +18,31 @@ from tensor_layouts.kernels.schedule import Schedule
 __all__ = ["choices_of", "schedule_from", "self_tuning"]
 
 FORMAT_VERSION = 1
-_SHELF = "tuning"
 _CANDIDATES = 8
 _REPEATS = 5
 
 
-def _key(request: Request, gpu_name: str) -> str:
-    (problem,) = request.parts
-    sides = [[side.itemsize, side.aligned] for side in (problem.src, problem.dst)]
-    return json.dumps([gpu_name, problem.axes, sides, str(request.function)])
+def _subject(request: Request, gpu_name: str) -> dict[str, Any]:
+    """What was tuned, which is the key. A change here loses users' results.
+
+    `copy` leaves both sides with no origin and no outer function, so the axes say it all.
+    """
+    (problem,), function = request.parts, request.function
+    return {
+        "version": FORMAT_VERSION,
+        "gpu": gpu_name,
+        "axes": [[axis.extent, axis.src, axis.dst] for axis in problem.axes],
+        "src": {"type": function.src.name, "aligned": problem.src.aligned},
+        "dst": {"type": function.dst.name, "aligned": problem.dst.aligned},
+        "steps": [[step.op, step.operands, step.immediate] for step in function.steps],
+        "saturate": function.saturate,
+        "scalars": [stored and stored.name for stored in request.scalars],
+        "fill": request.fill_bits if problem.fills else None,
+    }
+
+
+def _text(record: dict[str, Any]) -> str:
+    return json.dumps(record, sort_keys=True, separators=(",", ":"))
 
 
 def choices_of(schedule: Schedule) -> dict[str, Any]:
@@ -41,16 +57,14 @@ def schedule_from(problem: Problem, choices: dict[str, Any]) -> Schedule:
 
 
 def remember(request: Request, gpu_name: str, winner: Schedule) -> None:
-    record = {"version": FORMAT_VERSION, "schedule": choices_of(winner)}
-    store.write(_SHELF, _key(request, gpu_name), json.dumps(record).encode())
+    subject = _subject(request, gpu_name)
+    record = _text({**subject, "schedule": choices_of(winner)})
+    store.write(store.TUNING, _text(subject), f"{record}\n".encode())
 
 
 def recall(request: Request, gpu_name: str) -> Schedule | None:
-    stored = store.read(_SHELF, _key(request, gpu_name))
-    record = json.loads(stored) if stored else {}
-    if record.get("version") != FORMAT_VERSION:
-        return None
-    return schedule_from(request.parts[0], record["schedule"])
+    stored = store.read(store.TUNING, _text(_subject(request, gpu_name)))
+    return schedule_from(request.parts[0], json.loads(stored)["schedule"]) if stored else None
 
 
 def self_tuning(request: Request, ordinal: int) -> driver.Launcher:
