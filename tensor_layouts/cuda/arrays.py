@@ -11,7 +11,15 @@ from tensor_layouts.analysis.image import is_injective
 from tensor_layouts.cuda import driver, tuning
 from tensor_layouts.cuda.launch import Scalars, launcher, queue, read_scalars
 from tensor_layouts.cuda.repeat import remember, repeated
-from tensor_layouts.cuda.views import Geometry, View, common_device, is_located, library_of, overlap
+from tensor_layouts.cuda.views import (
+    Geometry,
+    View,
+    common_device,
+    is_located,
+    library_of,
+    overlap,
+    stream_handle,
+)
 from tensor_layouts.kernels.batching import build_for_any_outer_extent
 from tensor_layouts.kernels.build import Request
 from tensor_layouts.kernels.dtypes import DType
@@ -115,9 +123,14 @@ def copy(
     library, and the host does not wait. ``scalars`` are further arguments of ``fn``: numbers
     or one-element device arrays. ``fill`` pads a larger ``dst``. With ``tune``, the first call
     times the best few plans, waiting for the GPU, and remembers the winner on disk.
+
+    Keep a JAX source alive until the copy has run: JAX cannot be made to wait for it, and may
+    reuse the memory. The same goes for any array when ``stream`` is not its library's current one.
     """
     plain = fn is None and fill is None and not saturate and not tune and scalars == ()
-    if plain and stream is None and repeated(src, dst):
+    if stream is not None:
+        stream = stream_handle(stream)
+    elif plain and repeated(src, dst):
         return
     src_library, dst_library = library_of(type(src)), library_of(type(dst))
     src_pointer, src_geometry = src_library.read(src, False)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensor_layouts.cuda.launch import launcher, queue, read_scalars
-from tensor_layouts.cuda.views import View, common_device, library_of, overlap
+from tensor_layouts.cuda.views import View, common_device, library_of, overlap, stream_handle
 from tensor_layouts.kernels.dtypes import DType
 from tensor_layouts.kernels.ir import VECTOR_BYTES
 from tensor_layouts.kernels.kernel import CopyKernel, check_buffer_dtype
@@ -37,7 +37,7 @@ def run_on_buffers(
     sizes: Mapping[Any, int] | None,
     scalars: Sequence[Any],
 ) -> None:
-    function = kernel._function
+    function, stream = kernel._function, stream_handle(stream)
     source, target = _buffer("src", src, function.src), _buffer("dst", dst, function.dst)
     values = kernel._fitted([len(view.layout) for view, _ in (source, target)], sizes, scalars)
     filled = [array for array in (source, target) if array[0].layout]

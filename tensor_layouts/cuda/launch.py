@@ -10,14 +10,7 @@ import numpy as np
 
 from tensor_layouts.cuda import driver
 from tensor_layouts.cuda.compiler import compile_cubin
-from tensor_layouts.cuda.views import (
-    Library,
-    View,
-    common_device,
-    library_of,
-    overlap,
-    stream_handle,
-)
+from tensor_layouts.cuda.views import Library, View, common_device, library_of, overlap
 from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.dtypes import DType
 from tensor_layouts.kernels.numerics import Elementwise, constant_bits, elementwise
@@ -63,7 +56,11 @@ def read_scalars(function: Elementwise, scalars: Sequence[Any], dst: tuple[View,
 
 
 def queue(
-    launch: driver.Launcher, arguments: Sequence[int], ordinal: int, stream: Any, *arrays: Any
+    launch: driver.Launcher,
+    arguments: Sequence[int],
+    ordinal: int,
+    stream: int | None,
+    *arrays: Any,
 ) -> None:
     """Launch on ``stream``, or else on the current stream of the first array that has one.
 
@@ -71,7 +68,7 @@ def queue(
     """
     libraries: list[Library] = [library_of(type(array)) for array in arrays]
     # A stream that the caller names replaces the current ones, but not one that an array names.
-    streams = [None if stream is None else stream_handle(stream)] + [
+    streams = [stream] + [
         library.stream(array, ordinal)
         for library, array in zip(libraries, arrays, strict=True)
         if stream is None or not library.has_one_stream

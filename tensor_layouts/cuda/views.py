@@ -21,6 +21,7 @@ _DLPACK_DEVICE_MEMORY = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _LEGACY_STREAM, _PER_THREAD_STREAM = 1, 2
 _UNKNOWN_DEVICE = -2
 _MOST_OVERLAP_WORK = 1 << 20
+_ADDRESSES = 1 << 64
 
 Geometry: TypeAlias = tuple[Any, ...]
 """(shape, strides, dtype, device, whether strides count bytes), as the library gives them."""
@@ -64,12 +65,17 @@ def _own_dtype(array: Any) -> DType | None:
     return as_dtype(dtype) if isinstance(dtype, np.dtype) else None
 
 
+def _exported(array: Any, stream: int) -> Any:
+    """A DLPack view. The array's library makes ``stream`` wait for the work that it has queued."""
+    views = driver.import_cuda("cuda.core.utils").StridedMemoryView
+    return views.from_dlpack(array, stream or _LEGACY_STREAM)
+
+
 def _read_dlpack(array: Any, written: bool) -> tuple[int, Geometry]:
     if array.__dlpack_device__()[0] not in _DLPACK_DEVICE_MEMORY:
         raise _host_array(array)
     # JAX takes -1, which asks for no ordering, for a stream's handle.
-    views = driver.import_cuda("cuda.core.utils").StridedMemoryView
-    view = views.from_dlpack(array, _PER_THREAD_STREAM)
+    view = _exported(array, _PER_THREAD_STREAM)
     # JAX does not mark its arrays read-only, though they are.
     if written and (view.readonly or type(array).__module__.startswith("jax")):
         raise ValueError("dst is read-only")
@@ -91,10 +97,10 @@ def _read_interface(array: Any, written: bool) -> tuple[int, Geometry]:
         raise ValueError("dst is read-only")
     if interface.get("mask") is not None:
         raise ValueError("masked arrays cannot be copied")
-    shape, strides = tuple(interface["shape"]), interface.get("strides")
+    shape, strides = tuple(interface["shape"]), tuple(interface.get("strides") or ())
     # A typestr cannot name bfloat16 or fp8.
     dtype = _own_dtype(array) or np.dtype(interface["typestr"])
-    return pointer, (shape, strides and tuple(strides), dtype, _UNKNOWN_DEVICE, True)
+    return pointer, (shape, strides, dtype, _UNKNOWN_DEVICE, True)
 
 
 def _library_of(kind: type) -> Library:
@@ -105,21 +111,19 @@ def _library_of(kind: type) -> Library:
     if cupy is not None and issubclass(kind, cupy.ndarray):
         return Library(_read_cupy, lambda _, gpu: cupy.cuda.get_current_stream(gpu).ptr, True)
     if hasattr(kind, "__dlpack__"):
-        return Library(
-            _read_dlpack,
-            lambda *_: None,
-            hand_over=lambda array, stream: array.__dlpack__(stream=stream or _LEGACY_STREAM),
-        )
+        return Library(_read_dlpack, lambda *_: None, hand_over=_exported)
     return Library(_read_interface, lambda array, _: array.__cuda_array_interface__.get("stream"))
 
 
 library_of: Callable[[type], Library] = functools.cache(_library_of)
 
 
-def stream_handle(stream: Any) -> int:
+def stream_handle(stream: Any) -> int | None:
+    if stream is None:
+        return None
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
-    if type(stream) is not int or stream < 0:
+    if type(stream) is not int or not 0 <= stream < _ADDRESSES:
         raise TypeError(f"stream must be a CUDA stream or its handle, not {stream!r}")
     return stream
 
@@ -141,7 +145,10 @@ class View(NamedTuple):
         unit = dtype.itemsize if in_bytes else 1
         if any(stride % unit for extent, stride in zip(shape, strides, strict=True) if extent > 1):
             raise ValueError(f"the byte strides {strides} are not whole elements of {dtype}")
-        return View(Layout(shape, tuple(stride // unit for stride in strides)), dtype, device)
+        # Some versions of CuPy export a negative stride through DLPack as if it were unsigned.
+        span = _ADDRESSES // dtype.itemsize
+        steps = tuple((stride // unit + span // 2) % span - span // 2 for stride in strides)
+        return View(Layout(shape, steps), dtype, device)
 
     def byte_range(self) -> tuple[int, int]:
         """The bytes that the array touches, half-open and relative to its pointer."""
