@@ -21,6 +21,11 @@ def rig_for(cases: Iterable[Case]) -> Rig:
     return Rig(max(case.elements * max(case.src.itemsize, case.dst.itemsize) for case in cases))
 
 
+def _rounded(share: float) -> float:
+    """To significant digits, since a share of zero has no geometric mean."""
+    return float(f"{share:.4g}")
+
+
 def measure(rig: Rig, case: Case, peers: Sequence[str]) -> dict[str, Any]:
     """One case's record. A wrong result gets no time."""
     src, dst = rig.views(case)
@@ -38,7 +43,7 @@ def measure(rig: Rig, case: Case, peers: Sequence[str]) -> dict[str, Any]:
         **case.record(),
         "wrong_elements": wrong,
         "memcpy_gb_per_s": round(moved / memcpy / 1e9, 1),
-        "shares": {name: round(share, 4) for name, share in shares.items()},
+        "shares": {name: _rounded(share) for name, share in shares.items()},
         "peer_failures": failures,
     }
 
@@ -51,7 +56,7 @@ def report(device: str, records: Sequence[dict[str, Any]]) -> dict[str, Any]:
     groups = {
         group: {
             name: {
-                "geometric_mean": round(statistics.geometric_mean(values), 4),
+                "geometric_mean": _rounded(statistics.geometric_mean(values)),
                 "worst": min(values),
                 "cases": len(values),
             }

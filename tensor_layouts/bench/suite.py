@@ -69,10 +69,13 @@ def _case(record: object, number: int) -> Case:
 
 def parse_suite(text: str, name: str = "the suite") -> list[Case]:
     cases = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
         try:
             if line.strip():
                 cases.append(_case(json.loads(line), number))
+        except json.JSONDecodeError as error:
+            cause = f"not JSON at column {error.colno}: {error.msg}"
+            raise ValueError(f"line {number} of {name}: {cause}") from None
         except (ValueError, RecursionError) as error:
             raise ValueError(f"line {number} of {name}: {error}") from None
     if not cases:

@@ -19,7 +19,7 @@ def bench(
     random: Annotated[
         int, typer.Option("--random", metavar="N", min=0, max=10_000, help="Add random cases.")
     ] = 0,
-    seed: Annotated[int, typer.Option("--seed", metavar="S", help="Their seed.")] = 0,
+    seed: Annotated[int, typer.Option("--seed", metavar="S", min=0, help="Their seed.")] = 0,
     group: Annotated[
         list[str] | None, typer.Option("--group", metavar="NAME", help="Only this group.")
     ] = None,
@@ -46,34 +46,56 @@ def bench(
     from rich.progress import track
 
     from tensor_layouts.bench import run, suite
-    from tensor_layouts.bench.peers import installed
 
-    texts = {str(path): path.read_text("utf-8-sig") for path in suites or ()}
-    cases = [case for name, text in texts.items() for case in suite.parse_suite(text, name)]
+    cases = [case for path in suites or () for case in suite.parse_suite(_text(path), str(path))]
     cases = [*(cases or suite.builtin_cases()), *suite.random_cases(random, seed)]
     groups = sorted({case.group for case in cases})
     if unknown := sorted(set(group or ()) - set(groups)):
         raise typer.BadParameter(f"{unknown[0]!r} is none of {groups}", param_hint="--group")
     cases = [case for case in cases if case.group in (group or groups)]
-    chosen = installed() if peers is None else [name.strip() for name in peers.split(",")]
-    chosen = [] if chosen == ["none"] else chosen
-    if unknown := sorted(set(chosen) - set(installed())):
-        raise typer.BadParameter(f"{unknown[0]!r} is none of {installed()}", param_hint="--peers")
+    chosen = _peers(peers)
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise typer.BadParameter(f"cannot write {output}", param_hint="--output")
     rig = run.rig_for(cases)
     progress = track(cases, "Timing", console=Console(stderr=True), transient=True)
     report = run.report(rig.gpu.name, [run.measure(rig, case, chosen) for case in progress])
+    # Printed first, so that a full disk does not lose the run.
+    print(json.dumps(report) if as_json else _tables(report, [run.OURS, *chosen]))
     if output is not None:
         output.write_text(json.dumps(report, indent=1) + "\n")
-    print(json.dumps(report) if as_json else _tables(report, [run.OURS, *chosen]))
     if wrong := [record["name"] for record in report["cases"] if record["wrong_elements"]]:
         raise RuntimeError(f"wrong bits in {', '.join(wrong)}")
 
 
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text") from None
+
+
+def _peers(option: str | None) -> list[str]:
+    from tensor_layouts.bench.peers import PEERS, installed
+
+    if option is None:
+        return installed()
+    names = list(dict.fromkeys(name.strip() for name in option.split(",")))
+    if names == ["none"]:
+        return []
+    for name in names:
+        if name not in PEERS:
+            raise typer.BadParameter(f"{name!r} is none of {list(PEERS)}", param_hint="--peers")
+        if name not in installed():
+            problem = f"{name} needs the package {PEERS[name][0]}, which is not installed"
+            raise typer.BadParameter(problem, param_hint="--peers")
+    return names
+
+
 def _tables(report: dict[str, Any], columns: list[str]) -> str:
+    width = max(20, *(len(case[key]) for case in report["cases"] for key in ("name", "group")))
+
     def row(label: str, cells: dict[str, str]) -> str:
-        return f"{label:20}" + "".join(f"{cells.get(column, '-'):>16}" for column in columns)
+        return f"{label:{width}}" + "".join(f"{cells.get(column, '-'):>16}" for column in columns)
 
     lines = [f"Share of a device memcpy on {report['device']}", ""]
     lines.append(row("case", dict(zip(columns, columns, strict=True))))
@@ -83,4 +105,11 @@ def _tables(report: dict[str, Any], columns: list[str]) -> str:
     for name, summary in report["groups"].items():
         cells = {k: f"{s['geometric_mean']:.3f} / {s['worst']:.2f}" for k, s in summary.items()}
         lines.append(row(name, cells))
+    failures = [
+        f"{peer} on {case['name']}: {' '.join(failure.split())}"
+        for case in report["cases"]
+        for peer, failure in case["peer_failures"].items()
+    ]
+    if failures:
+        lines += ["", "failed, and left out of the means", *failures]
     return "\n".join(lines)
