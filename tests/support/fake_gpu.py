@@ -1,0 +1,287 @@
+"""CUDA's driver and compiler, faked beneath the runtime so that all of the runtime runs.
+
+Device memory is host memory. A launch decodes its parameters as a GPU would, and runs the
+kernel's program in the simulator. Work happens at once, and `log` has the order of streams.
+"""
+
+import ctypes
+import threading
+import time
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import cuda.core
+import numpy as np
+from cuda.bindings import driver as bindings
+
+from tensor_layouts.cuda import arrays, compiler, driver, repeat, views
+from tensor_layouts.kernels import ir
+from tensor_layouts.kernels.build import Build
+from tensor_layouts.kernels.indexing import evaluate
+from tensor_layouts.kernels.numerics import elementwise
+from tensor_layouts.kernels.simulate import simulate
+
+OK = (bindings.CUresult.CUDA_SUCCESS,)
+MEMCPY_BYTES_PER_SECOND = 1e9
+
+_SOURCE = Build.source
+
+
+def forget():
+    """As in a new process."""
+    caches = arrays._prepared, compiler.compile_cubin, driver.api, driver.device, views.library_of
+    for cache in caches:
+        cache.cache_clear()
+    repeat._calls.clear()
+
+
+class Launch(NamedTuple):
+    stream: int
+    ordinal: int = 0
+
+
+class Wait(NamedTuple):
+    """``stream`` waits for what ``on`` holds."""
+
+    stream: int
+    on: int
+
+
+class _Contexts(threading.local):
+    def __init__(self):
+        self.stack = [0]
+
+
+class FakeGpu:
+    def __init__(self, monkeypatch):
+        self.name, self.capabilities = "Fake H100", [(9, 0), (8, 0)]
+        self.log, self.compiled, self.launched, self.early = [], [], [], []
+        self.capturing, self.events, self.host_waits = set(), [], 0
+        self.clock, self.seconds_of = 0.0, lambda source: 1e-3
+        self.handwritten = {}
+        """By name, what builds a kernel that is no `Build`: source -> function of parameters."""
+        self._programs, self._memory = {}, {}
+        self._contexts, self._lock = _Contexts(), threading.Lock()
+
+        def source_of(build):
+            source = _SOURCE.__get__(build)
+            self._programs[source] = build.program
+            return source
+
+        def import_cuda(module, real=driver.import_cuda):
+            return self if module == "cuda.bindings.driver" else real(module)
+
+        monkeypatch.setattr(Build, "source", property(source_of))
+        monkeypatch.setattr(driver, "import_cuda", import_cuda)
+        monkeypatch.setattr(cuda.core, "Program", self._compiler)
+
+    def __getattr__(self, name):
+        """The real types and constants, but none of the real functions."""
+        if not name.startswith("CU"):
+            raise AttributeError(name)
+        return getattr(bindings, name)
+
+    def put(self, array, ordinal=0):
+        """Count a contiguous array as device memory. A kernel may touch nothing round it."""
+        self._memory[array.ctypes.data] = array.reshape(-1).view("u1"), ordinal
+        return array
+
+    def new(self, values, dtype="float32", ordinal=0):
+        """A copy in device memory, aligned as a fresh allocation is."""
+        values = np.asarray(values, dtype)
+        raw = np.empty(values.nbytes + 256, "u1")
+        array = raw[-raw.ctypes.data % 256 :][: values.nbytes].view(dtype).reshape(values.shape)
+        array[...] = values
+        return self.put(array, ordinal)
+
+    def zeros(self, shape, dtype="float32", ordinal=0):
+        return self.new(np.zeros(shape), dtype, ordinal)
+
+    def counting(self, shape, dtype="float32", ordinal=0):
+        return self.new(np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape), dtype, ordinal)
+
+    def ordinal_of(self, pointer):
+        return self._allocation(pointer)[1]
+
+    def _allocation(self, pointer):
+        for start, (memory, ordinal) in list(self._memory.items()):
+            if start <= pointer < start + len(memory):
+                return memory, ordinal
+        return None, None
+
+    def _compiler(self, source, language, options):
+        self.compiled.append(source)
+        cubin = SimpleNamespace(code=f"{options.arch}\n{source}".encode())
+        return SimpleNamespace(compile=lambda target: cubin)
+
+    def _buffer(self, pointer, dtype):
+        """The allocation round a pointer, and the pointer's index in it."""
+        memory, ordinal = self._allocation(pointer)
+        if memory is None:
+            return np.empty(0, dtype.numpy), 0
+        assert ordinal == self._contexts.stack[-1], "the memory is on another GPU"
+        index, skip = divmod(pointer - memory.ctypes.data, dtype.itemsize)
+        whole = (len(memory) - skip) // dtype.itemsize * dtype.itemsize
+        return memory[skip : skip + whole].view(dtype.numpy), index
+
+    def _scalar(self, bits, stored, work):
+        if stored is not None:
+            buffer, index = self._buffer(bits, stored)
+            element = buffer[index : index + 1].view(f"u{stored.itemsize}")
+            (bits,) = elementwise(stored, work).evaluate(element)
+        return np.array(bits, f"u{work.itemsize}").view(work.numpy)[()]
+
+    def _run(self, program, config, table):
+        count = 2 + len(program.sizes) + len(program.scalars)
+        slots = (ctypes.POINTER(ctypes.c_uint64) * count).from_address(table)
+        src_at, dst_at, *rest = (slot[0] for slot in slots)
+        sizes, function = dict(zip(program.sizes, rest, strict=False)), program.function
+        assert config.gridDimX == evaluate(program.blocks, sizes) > 0
+        assert config.blockDimX == program.threads
+        assert src_at % program.alignments[0] == dst_at % program.alignments[1] == 0
+        scalars = [
+            self._scalar(bits, stored, function.work)
+            for bits, stored in zip(rest[len(sizes) :], program.scalars, strict=True)
+        ]
+        # The simulator takes whole allocations, and a kernel may index back from its pointers.
+        src, src_index = self._buffer(src_at, function.src)
+        dst, dst_index = self._buffer(dst_at, function.dst)
+        leads = [
+            ir.Let(name, pointer % ir.SECTOR_BYTES // buffer.itemsize, 0, ir.SECTOR_BYTES)
+            for name, pointer, buffer in ((ir.SRC_LEAD, src_at, src), (ir.DST_LEAD, dst_at, dst))
+        ]
+        body = (*leads, *(_moved(each, src_index, dst_index) for each in program.body))
+        simulate(replace(program, body=body), src, dst, sizes, scalars)
+
+    def cuInit(self, flags):
+        return OK
+
+    def cuDeviceGet(self, ordinal):
+        return *OK, ordinal
+
+    cuDevicePrimaryCtxRetain = cuDeviceGet
+
+    def cuDeviceGetAttribute(self, attribute, ordinal):
+        return *OK, self.capabilities[ordinal][attribute.name.endswith("MINOR")]
+
+    def cuDeviceGetName(self, length, ordinal):
+        return *OK, f"{self.name}\0".encode().ljust(length)
+
+    def cuCtxPushCurrent(self, context):
+        self._contexts.stack.append(context)
+        return OK
+
+    def cuCtxPopCurrent(self):
+        return *OK, self._contexts.stack.pop()
+
+    def cuCtxGetCurrent(self):
+        return *OK, self._contexts.stack[-1]
+
+    def cuPointerGetAttribute(self, attribute, pointer):
+        ordinal = self.ordinal_of(pointer)
+        return bindings.CUresult.CUDA_ERROR_INVALID_VALUE if ordinal is None else OK[0], ordinal
+
+    def cuModuleLoadData(self, cubin):
+        arch, source = cubin.decode().split("\n", 1)
+        if arch != "sm_{}{}".format(*self.capabilities[self._contexts.stack[-1]]):
+            return (bindings.CUresult.CUDA_ERROR_NO_BINARY_FOR_GPU,)
+        return *OK, source
+
+    def cuModuleGetFunction(self, source, name):
+        name = name.decode()
+        kernel = self._programs.get(source) or self.handwritten[name](source)
+        assert getattr(kernel, "name", name) == name
+        return *OK, (source, kernel, self._contexts.stack[-1])
+
+    def cuLaunchKernelEx(self, config, function, table, extra):
+        source, kernel, ordinal = function
+        if ordinal != self._contexts.stack[-1]:
+            return (bindings.CUresult.CUDA_ERROR_INVALID_HANDLE,)
+        time.sleep(0)  # The real call lets other threads run before it reads the parameters.
+        with self._lock:
+            if callable(kernel):
+                kernel(table)
+            else:
+                self._run(kernel, config, table)
+            self.log.append(Launch(int(config.hStream), ordinal))
+            self.launched.append(source)
+            self.early.append(bool(config.numAttrs))
+            self.clock += self.seconds_of(source)
+        return OK
+
+    def cuStreamIsCapturing(self, stream):
+        return *OK, stream in self.capturing
+
+    def cuStreamWaitEvent(self, stream, event, flags):
+        self.log.append(Wait(stream, event.stream))
+        return OK
+
+    def cuEventCreate(self, flags):
+        self.events.append(SimpleNamespace(identity=object()))
+        return *OK, self.events[-1]
+
+    def cuEventRecord(self, event, stream):
+        event.stream, event.time = stream, self.clock
+        return OK
+
+    def cuEventSynchronize(self, event):
+        self.host_waits += 1
+        return OK
+
+    def cuEventElapsedTime(self, start, end):
+        return *OK, (end.time - start.time) * 1000
+
+    def cuEventDestroy(self, event):
+        self.events.remove(event)
+        return OK
+
+    def cuMemAlloc(self, size):
+        return *OK, self.zeros(size, "u1", self._contexts.stack[-1]).ctypes.data
+
+    def cuMemFree(self, pointer):
+        del self._memory[pointer]
+        return OK
+
+    def _bytes(self, pointer, count):
+        memory, _ = self._allocation(pointer)
+        span = memory[pointer - memory.ctypes.data :][:count]
+        assert len(span) == count, "the bytes overrun their allocation"
+        return span
+
+    def cuMemcpyHtoD(self, to, source, count):
+        ctypes.memmove(self._bytes(to, count).ctypes.data, source, count)
+        return OK
+
+    def cuMemcpyDtoH(self, to, source, count):
+        ctypes.memmove(to, self._bytes(source, count).ctypes.data, count)
+        return OK
+
+    def cuMemcpyDtoDAsync(self, to, source, count, stream):
+        self._bytes(to, count)[:] = self._bytes(source, count)
+        self.clock += count / MEMCPY_BYTES_PER_SECOND
+        return OK
+
+    def cuMemsetD8(self, to, value, count):
+        self._bytes(to, count)[:] = value
+        return OK
+
+
+def _moved(statement, src, dst):
+    """With ``src`` and ``dst`` added to its offsets into each."""
+
+    def moved(body):
+        return tuple(_moved(each, src, dst) for each in body)
+
+    match statement:
+        case ir.For():
+            return replace(statement, body=moved(statement.body))
+        case ir.If():
+            return ir.If(statement.condition, moved(statement.body), moved(statement.otherwise))
+        case ir.Stage():
+            return replace(statement, source=statement.source + src)
+        case ir.Load(space="src"):
+            return replace(statement, offset=statement.offset + src)
+        case ir.Store():
+            return replace(statement, offset=statement.offset + dst)
+    return statement
