@@ -47,6 +47,8 @@ def overview(
       tensor-layouts show "(4,8):(8,1)"
       tensor-layouts kernel --help
     """
+    # Here typer ends quietly if the reader of a pipe has gone; at exit, Python would complain.
+    context.call_on_close(sys.stdout.flush)
     if version or context.invoked_subcommand is None:
         print(f"{PROGRAM} {tensor_layouts.__version__}" if version else context.get_help())
         raise typer.Exit

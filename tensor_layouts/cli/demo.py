@@ -9,7 +9,7 @@ import typer
 
 from tensor_layouts.cli.inputs import Json
 from tensor_layouts.cli.kernel import plan_fields
-from tensor_layouts.cli.outputs import print_json, print_rows
+from tensor_layouts.cli.outputs import check_source_path, print_json, print_rows
 from tensor_layouts.core.layout import Layout
 
 __all__ = ["demo"]
@@ -33,6 +33,7 @@ def demo(
     from tensor_layouts import cuda
     from tensor_layouts.kernels import copy_kernel
 
+    check_source_path(output)
     rows = Layout((_ROWS, _COLUMNS), (_COLUMNS, 1))
     columns = Layout((_ROWS, _COLUMNS), (1, _ROWS))
     kernel = copy_kernel(rows, columns, _DTYPE, name="transpose")

@@ -15,9 +15,10 @@ import typer
 from tensor_layouts.notation.errors import MAX_LENGTH, ParseError
 
 if TYPE_CHECKING:
+    from tensor_layouts.kernels.dtypes import DType
     from tensor_layouts.notation.reader import Reader
 
-__all__ = ["File", "Json", "Picture", "Shape", "read_shape", "reading"]
+__all__ = ["File", "Json", "Picture", "Shape", "read_dtype", "read_shape", "reading"]
 
 File = Annotated[
     Path | None,
@@ -47,6 +48,18 @@ def read_shape(text: str | None) -> tuple[int, ...] | None:
             f"expected sizes such as 16x64, not {text!r}", param_hint="--shape"
         )
     return tuple(map(int, sizes))
+
+
+def read_dtype(text: str) -> DType:
+    from tensor_layouts.kernels.dtypes import as_dtype
+
+    dtype = as_dtype(text)
+    # NumPy gives each of these a byte, whereas CuTe, where layouts are pasted from, packs them.
+    if re.fullmatch(r"(?:u?int|float)[1-7](?:_.*)?", dtype.name):
+        raise ValueError(
+            f"{dtype} is narrower than a byte. Use u8, and upcast the layouts if they are packed"
+        )
+    return dtype
 
 
 @contextmanager

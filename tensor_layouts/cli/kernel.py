@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tensor_layouts.algebra.queries import as_layout_expr
-from tensor_layouts.cli.inputs import File, Json, Shape, reading
-from tensor_layouts.cli.outputs import print_json
+from tensor_layouts.cli.inputs import File, Json, Shape, read_dtype, reading
+from tensor_layouts.cli.outputs import check_source_path, print_json
 from tensor_layouts.core.composed import LayoutExpr
 from tensor_layouts.core.scalars import is_symbolic
 from tensor_layouts.core.tuples import congruent, leaves
@@ -64,9 +64,12 @@ def kernel(
     """
     from tensor_layouts.kernels import copy_kernel
 
+    output = None if output == Path("-") else output
     is_cubin = output is not None and output.suffix.lower() == ".cubin"
     if is_cubin and launcher:
         raise typer.BadParameter("a .cubin holds no host code", param_hint="--launcher")
+    if output is not None and not is_cubin:
+        check_source_path(output)
     with reading(layouts, file, shape) as reader:
         src, dst = map(as_layout_expr, reader.layouts(count=2))
     if fill is None:
@@ -74,8 +77,8 @@ def kernel(
     made = copy_kernel(
         src,
         dst,
-        dtype,
-        dst_dtype=dst_dtype,
+        read_dtype(dtype),
+        dst_dtype=None if dst_dtype is None else read_dtype(dst_dtype),
         saturate=saturate,
         fill=None if fill is None else _number(fill),
         arch=arch,

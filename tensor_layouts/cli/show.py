@@ -12,7 +12,7 @@ import typer
 from tensor_layouts import notation
 from tensor_layouts.algebra.coalesce import coalesce
 from tensor_layouts.algebra.queries import cosize, depth, rank, size, value_range
-from tensor_layouts.cli.inputs import File, Json, Picture, Shape, read_shape, reading
+from tensor_layouts.cli.inputs import File, Json, Picture, Shape, read_dtype, read_shape, reading
 from tensor_layouts.cli.outputs import print_json, print_rows
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.layout import Layout
@@ -66,7 +66,7 @@ def show(
     with reading(layouts, file, shape) as reader:
         found = reader.layouts(count=None if output is None else 1)
     sizes = read_shape(shape)
-    element_bytes = None if dtype is None else _element_bytes(dtype)
+    element_bytes = None if dtype is None else read_dtype(dtype).itemsize
     subjects = [
         reader.placed.get(layout) or Placed(layout, sizes or (), 32 if sizes else None)
         for layout in map(_with_a_shape, found)
@@ -89,12 +89,6 @@ def show(
             print_rows((k, v) for k, v in known if v is not None and k not in ("shape", "stride"))
             if output is None:
                 _print_grid(subject, element_bytes)
-
-
-def _element_bytes(dtype: str) -> int:
-    from tensor_layouts.kernels.dtypes import as_dtype
-
-    return as_dtype(dtype).itemsize
 
 
 def _with_a_shape(value: Any) -> LayoutExpr:

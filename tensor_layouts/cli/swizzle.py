@@ -9,7 +9,7 @@ import typer
 
 from tensor_layouts.algebra.coalesce import coalesce
 from tensor_layouts.algebra.queries import as_layout_expr, cosize
-from tensor_layouts.cli.inputs import File, Json, Picture, Shape, reading
+from tensor_layouts.cli.inputs import File, Json, Picture, Shape, read_dtype, reading
 from tensor_layouts.cli.outputs import print_json, print_rows
 from tensor_layouts.core.composed import LayoutExpr, innermost
 from tensor_layouts.core.layout import Layout
@@ -60,13 +60,18 @@ def swizzle(
       tensor-layouts swizzle "(8,64):(64,1)" "(8,64):(1,8)" --dtype float16 --vector 8
     """
     from tensor_layouts.analysis import Access, find_swizzle
-    from tensor_layouts.kernels.dtypes import as_dtype
 
-    element_bytes = as_dtype(dtype).itemsize
+    element_bytes = read_dtype(dtype).itemsize
     with reading(layouts, file, shape) as reader:
         tile, *threads = map(as_layout_expr, reader.layouts())
     vectors = _one_each(vector or [1], len(threads) or 2, "--vector")
     instructions = _one_each(instruction or ["store"], len(vectors), "--instruction")
+    if not threads and any(name.startswith(("ldmatrix", "stmatrix")) for name in instructions):
+        raise typer.BadParameter(
+            "ldmatrix and stmatrix need an access that says what the registers hold, such as an "
+            "MMA's operand layout. Without one, a --vector of 16 bytes stands for their rows",
+            param_hint="--instruction",
+        )
     accesses = [
         Access(tv, vector=width, instruction=name)
         for tv, width, name in zip(

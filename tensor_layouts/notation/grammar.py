@@ -27,7 +27,9 @@ class Node:
     children: tuple[Node, ...] = ()
 
 
-# Both are replaced by as many spaces, so that columns stay true.
+# The minus sign, and the full-width punctuation that East Asian keyboards type.
+_LOOKALIKES = {0x2212: "-", **{0xFEE0 + ord(mark): mark for mark in "(),:;"}}
+# Both are replaced by as many spaces, so that lines and columns stay true.
 _BLANKS = re.compile(
     r"""
       [^\S\n] | [\ufeff\u200b] | \\(?=\r?\n)
@@ -39,6 +41,7 @@ _BLANKS = re.compile(
 _NOISE = re.compile(
     r"""
       \#(?![^\W\d]) .* | (?:^|(?<=[;,(<>{}])) \ * // .*  # comments
+    | /\* (?:(?!/\*)[\s\S])*? \*/                     # the lookahead keeps the scan linear
     | ^\ * [^\W\d]\w* \ *:                             # a label, as in "sA: (4,8):(1,4)"
       (?=\ *(?:(?:\([^:@*\n]*\)|_?\d+)\ *:|\w*ptr\[|Sw?<|ArithTuple|tensor<))
     | \b(?:const|constexpr|static|typename|struct|class|using|auto)\b (?=\s+(?!o\b)[^\W\d])
@@ -63,9 +66,9 @@ def statements(text: str) -> list[Node]:
     """The expressions and ``name = expression`` definitions that ``;`` or line breaks separate."""
     if len(text) > MAX_LENGTH:
         raise ParseError(f"the text is longer than the limit of {MAX_LENGTH} characters")
-    plain = text.replace("\u2212", "-")
+    plain = text.translate(_LOOKALIKES)
     for pattern in (_BLANKS, _NOISE):
-        plain = pattern.sub(lambda found: " " * len(found[0]), plain)
+        plain = pattern.sub(lambda found: re.sub(".", " ", found[0]), plain)
     if not plain.strip():
         raise error_at(text, 0, "expected a layout, found nothing")
     depth = 0

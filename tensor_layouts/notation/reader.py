@@ -141,7 +141,8 @@ class Reader:
                 return self._apply(node, tuple, items)
             case "{" if len(node.children) == 1:
                 return Offset(self._value(*node.children))
-        found = f"{node.text} =" if node.kind == "keyword" else self._text[node.at]
+        spelled = {"keyword": f"{node.text} =", "dimensions": node.text}
+        found = spelled.get(node.kind, self._text[node.at])
         raise self._error(node, f"expected a value, found {found!r}")
 
     def _unknown(self, node: Node) -> Any:

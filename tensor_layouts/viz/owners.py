@@ -80,8 +80,8 @@ def owner_grid(
     lowest = min(int(indices.min()), 0)
     if int(indices.max()) - lowest >= rows * columns:
         raise LayoutError(
-            f"{title} reaches index {int(indices.max()) - lowest}, outside a grid of "
-            f"{rows} x {columns}"
+            f"{title or 'the layout'} reaches index {int(indices.max()) - lowest}, "
+            f"outside a grid of {rows} x {columns}"
         )
     lanes = _lanes(thr_id_layout, threads)
     count = threads if num_colors is None else num_colors

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import subprocess
@@ -58,6 +59,13 @@ def test_help_loads_nothing_heavy():
         ([*SWIZZLE, "--vector=1", "--vector=2", "--vector=4"], 2, "3 times, for 2 accesses"),
         ([*SWIZZLE, "--vector=3"], 1, "do not divide"),
         ([*SWIZZLE, "--instruction=fetch"], 1, "the instruction must be one of"),
+        ([*SWIZZLE, "--instruction=ldmatrix.trans"], 2, "what the registers hold"),
+        ([*SWIZZLE[:3], "int4"], 1, "int4 is narrower than a byte"),
+        (["show", "8:1", "--dtype", "float4_e2m1fn"], 1, "narrower than a byte"),
+        ([*COPY[:4], "uint2"], 1, "narrower than a byte"),
+        ([*COPY, "-o", "out.ptx"], 2, "a file of CUDA source"),
+        (["demo", "-o", "out.cubin"], 2, "a file of CUDA source"),
+        (["demo", "-o", "-"], 2, "a file of CUDA source"),
         (COPY[:3], 2, "--dtype"),
         (["kernel", "8:1", "--dtype", "f32"], 1, "expected 2 layouts, found 1"),
         (["kernel", "8:1", "8:0", "--dtype", "f32", "-o", "out.cu"], 1, "overlaps itself"),
@@ -73,6 +81,20 @@ def test_a_failure_is_one_line_and_touches_no_output(run, arguments, status, cau
     assert (outcome.status, outcome.out) == (status, "")
     assert re.fullmatch(rf"tensor-layouts: error: .*{re.escape(cause)}.*\n", outcome.err)
     assert not list(Path().iterdir())
+
+
+def test_a_pipe_that_nobody_reads_ends_quietly(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        command = [sys.executable, "-m", "tensor_layouts", "eval", "4:1"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_a_grid_that_is_too_small_is_explained(run):
+    assert "No grid: the layout reaches index 31" in run("show", "(4,8):(8,1)", "--shape=4x4").out
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])

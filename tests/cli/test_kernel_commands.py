@@ -14,7 +14,7 @@ TRANSPOSE = "kernel", ROWS, COLUMNS, "--dtype", "float16"
 
 def test_kernel_gives_what_the_library_does(run):
     made = copy_kernel(parse(ROWS), parse(COLUMNS), "float16")
-    assert run(*TRANSPOSE).out == made.source
+    assert run(*TRANSPOSE).out == run(*TRANSPOSE, "-o", "-").out == made.source
     assert run(*TRANSPOSE, "--plan").out == f"{made.plan}\n"
     assert "t.cu" in run(*TRANSPOSE, "--launcher", "-o", "t.cu").out
     assert Path("t.cu").read_text() == made.launcher_source

@@ -109,6 +109,8 @@ def test_spellings(text):
         lambda text: f"# a title\n// and more\nmine = {text}  # a remark",
         lambda text: f"\x1b[01m\x1b[K{text}\x1b[m",
         lambda text: f"`{text}`".replace(" ", "\u00a0").replace("-", "\u2212"),
+        lambda text: text.translate(str.maketrans("(),:", "\uff08\uff09\uff0c\uff1a")),
+        lambda text: "/* one\n * (two */ " + text.replace(",", ", /*n=*/") + " /**/",
     ],
 )
 def test_spaces_and_decoration_change_nothing(change):

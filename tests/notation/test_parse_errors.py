@@ -11,6 +11,8 @@ from tensor_layouts.notation.errors import MAX_LENGTH, MAX_NESTING
 # A bar stands just before the place that the error points at.
 ERRORS = {
     "|  # only a comment": "expected a layout, found nothing",
+    "|4x8": "expected a value, found '4x8'",
+    "/* a\n b */ (4 |8)": "expected ',' or ')', found '8'",
     "4:|": "expected a number, a name or '(', found the end",
     "(4,8):(1,4|": "expected ',' or ')', found the end",
     "(4 |8):(1,4)": "expected ',' or ')', found '8'",
