@@ -64,8 +64,15 @@ def _jax(rig: Rig, case: Case) -> float:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    bits = jax.random.bits(jax.random.key(0), (case.elements,), f"uint{8 * case.src.itemsize}")
-    src = jax.lax.bitcast_convert_type(bits, case.src.numpy).reshape(case.shape)
+
+    # jax.random takes longer to compile than all the rest.
+    @jax.jit  # type: ignore[untyped-decorator]
+    def scrambled() -> Any:
+        hashes = jax.lax.iota("uint64", case.elements) * 0x2545F4914F6CDD1D
+        bits = (hashes >> 64 - 8 * case.src.itemsize).astype(f"uint{8 * case.src.itemsize}")
+        return jax.lax.bitcast_convert_type(bits, case.src.numpy).reshape(case.shape)
+
+    src = scrambled()
     if next(iter(src.devices())).platform != "gpu":
         raise RuntimeError("this JAX does not use the GPU")
     run = jax.jit(lambda x: x.transpose(case.axes).astype(case.dst.numpy))

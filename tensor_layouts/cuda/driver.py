@@ -56,8 +56,8 @@ def is_available() -> bool:
     return True
 
 
-class _Parameters(threading.local):
-    """One 8-byte slot for each kernel parameter. The driver copies them during the launch."""
+class _ThreadState(threading.local):
+    """An 8-byte slot for each parameter of a launch, and the device last seen to be current."""
 
     def __init__(self) -> None:
         self.slots = (ctypes.c_uint64 * MAX_PARAMETERS)()
@@ -65,10 +65,11 @@ class _Parameters(threading.local):
         self.table = (ctypes.c_void_p * MAX_PARAMETERS)(
             *range(start, start + 8 * MAX_PARAMETERS, 8)
         )
-        self.both: tuple[Any, int] = self.slots, ctypes.addressof(self.table)
+        table = ctypes.addressof(self.table)
+        self.state: tuple[Any, int, list[Device | None]] = self.slots, table, [None]
 
 
-_parameters = _Parameters()
+_thread = _ThreadState()
 
 Launcher = Callable[[int, Sequence[int]], None]
 """Takes a stream and the bits of each parameter."""
@@ -98,6 +99,9 @@ class Device:
         finally:
             self.cuda.cuCtxPopCurrent()
 
+    def _is_current(self) -> bool:
+        return int(checked(self.cuda.cuCtxGetCurrent())) == int(self.context)
+
     def load(self, cubin: bytes, name: str) -> Any:
         """A kernel. It stays loaded, because a captured graph may still refer to it."""
         key = hash((cubin, name))
@@ -126,11 +130,17 @@ class Device:
             return config
 
         def launch(stream: int, arguments: Sequence[int]) -> None:
-            slots, table = _parameters.both
+            slots, table, last_device = _thread.state
             slots[: len(arguments)] = arguments
-            if launch_kernel(configuration(stream), function, table, 0)[0]:
-                # The driver refuses a kernel of another context than the thread's. That is
-                # rare, and trying first is quicker than asking.
+            if last_device[0] is not self and self._is_current():
+                last_device[0] = self
+            # The driver refuses a kernel of another context than the thread's. A thread rarely
+            # changes context, and trying is quicker than asking each time.
+            if (
+                last_device[0] is not self
+                or launch_kernel(configuration(stream), function, table, 0)[0]
+            ):
+                last_device[0] = None
                 with self.current():
                     checked(launch_kernel(configuration(stream), function, table, 0))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.indexing import evaluate
 from tensor_layouts.kernels.lower import lower
+from tensor_layouts.kernels.problem import Problem
 from tensor_layouts.kernels.schedule import BANK_ROW_BYTES, Schedule
 from tensor_layouts.kernels.simulate import Integers, execute, threads_of
 
@@ -41,13 +42,22 @@ class _Instructions(NamedTuple):
     load: bool
 
 
+def _sample_sizes(problem: Problem) -> dict[str, int]:
+    """The nominal sizes, or smaller ones if NumPy's integers would not hold the offsets."""
+    sizes = problem.nominal_sizes
+    reaches = [extent * stride for extent, *strides in problem.axes for stride in strides]
+    while max(sizes.values(), default=1) > 1 and any(
+        abs(int(evaluate(reach, sizes))) >> 56 for reach in reaches
+    ):
+        sizes = {name: size // 2 for name, size in sizes.items()}
+    return sizes
+
+
 def _trace(
-    body: Sequence[ir.Statement],
-    threads: int,
-    sizes: Mapping[str, int],
-    most_passes: int | None = None,
+    body: Sequence[ir.Statement], threads: int, problem: Problem, most_passes: int | None = None
 ) -> list[_Instructions]:
     """The shared-memory accesses of the first block."""
+    sizes = _sample_sizes(problem)
     first = threads_of(range(1), threads, {ir.SRC_LEAD: 1, ir.DST_LEAD: 1, **sizes})
     kinds: dict[tuple[int, bool], list[Integers]] = {}
     for statement, active in execute(body, first, most_passes):
@@ -81,7 +91,7 @@ def measure(schedule: Schedule) -> Wavefronts:
     """The shared-memory wavefronts of a schedule's first block."""
     if not schedule.staged:
         return Wavefronts(0, 0)
-    trace = _trace(lower([schedule]), schedule.threads, schedule.problem.nominal_sizes)
+    trace = _trace(lower((schedule,)), schedule.threads, schedule.problem)
     return _count(trace, schedule.problem.src.itemsize, None)
 
 
@@ -140,7 +150,7 @@ def without_conflicts(schedule: Schedule) -> Schedule:
     best: tuple[float, Schedule] | None = None
     for arranged in _arrangements(schedule):
         warps = min(arranged.threads, _SAMPLED_WARPS * ir.WARP)
-        trace = _trace(lower([arranged], edges=False), warps, schedule.problem.nominal_sizes, 1)
+        trace = _trace(lower((arranged,), edges=False), warps, schedule.problem, 1)
         for swizzle in (None, *_derived(arranged, trace), *_searched(arranged)):
             actual, ideal = _count(trace, itemsize, swizzle)
             if actual == ideal:

@@ -10,43 +10,46 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tensor_layouts.kernels.indexing import divisor, evaluate
-from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES
+from tensor_layouts.kernels.indexing import Value, divisor, evaluate
+from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
+from tensor_layouts.kernels.problem import nominal
 from tensor_layouts.kernels.schedule import Schedule
 
 __all__ = ["WEIGHTS", "Cost", "estimate", "read_width", "terms"]
 
 WEIGHTS = {
-    "reads.overfetch": 0.1536,
-    "reads.short_runs": 0.0445,
-    "reads.split_lines": 0.0730,
-    "reads.split_lines_at_once": 0.0232,
-    "reads.split_line_pairs": 0.0082,
-    "reads.wasted_prefetch": 0.1133,
-    "reads.halo": 0.2806,
-    "reads.repeated": 0.0117,
-    "reads.pages": 0.0570,
-    "reads.direct": 0.0119,
-    "reads.direct_in_turn": 0.02,
-    "reads.direct_narrow": 0.0106,
-    "reads.direct_scattered": 0.0117,
-    "reads.direct_across": 0.0057,
-    "writes.split_sectors": 1.0733,
-    "writes.short_runs": 0.3155,
-    "writes.short_runs_at_once": 0.0076,
-    "writes.pages": 0.0569,
-    "writes.narrow": 0.0070,
-    "occupancy.too_little": 0.0125,
-    "occupancy.too_much": 0.0107,
-    "occupancy.few_blocks": 0.0000,
-    "occupancy.busy": 0.0167,
-    "instructions.setup": 0.0095,
-    "instructions.edges": 0.4879,
-    "instructions.many": 0.0000,
-    "instructions.too_many": 0.2390,
-    "instructions.bank_conflicts": 0.3240,
+    "reads.overfetch": 0.2655,
+    "reads.short_runs": 0.0233,
+    "reads.short_runs_at_once": 0.0144,
+    "reads.split_lines": 0.0247,
+    "reads.split_lines_at_once": 0.0135,
+    "reads.split_line_pairs": 0.0066,
+    "reads.wasted_prefetch": 0.0456,
+    "reads.halo": 0.1636,
+    "reads.repeated": 0.0038,
+    "reads.pages": 0.0295,
+    "reads.direct_in_turn": 0.0066,
+    "reads.direct_narrow": 0.0054,
+    "reads.direct_scattered": 0.0041,
+    "writes.split_sectors": 1.0884,
+    "writes.short_runs": 0.1877,
+    "writes.short_runs_at_once": 0.0128,
+    "writes.pages": 0.0383,
+    "writes.pages_at_once": 0.0249,
+    "writes.narrow": 0.0064,
+    "occupancy.too_little": 0.0006,
+    "occupancy.too_much": 0.0114,
+    "occupancy.too_much_direct": 0.0062,
+    "occupancy.small_blocks": 0.0045,
+    "occupancy.few_blocks": 0.0147,
+    "occupancy.busy": 0.0209,
+    "instructions.setup": 0.0000,
+    "instructions.edges": 0.2624,
+    "instructions.many": 0.0294,
+    "instructions.too_many": 0.1016,
+    "instructions.bank_conflicts": 2.2582,
 }
-BASE = 0.9945
+BASE = 0.9588
 
 _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
@@ -124,16 +127,17 @@ def terms(
 ) -> dict[str, float]:
     """The size of each cause. ``wavefronts`` is a block's count in shared memory, if known."""
     problem = schedule.problem
-    sizes = sizes or problem.nominal_sizes
-    extents, src_strides, dst_strides = (
-        [int(evaluate(value, sizes)) for value in column]
-        for column in zip(*problem.axes, strict=True)
-    )
+
+    def number(value: Value) -> int:
+        return nominal(value) if not sizes else int(evaluate(value, sizes))
+
+    extents, src_strides, dst_strides = zip(*(map(number, a) for a in problem.axes), strict=True)
+    grid = list(map(number, schedule.grid))
     src_size, dst_size = problem.src.itemsize, problem.dst.itemsize
     src, dst = _Memory(src_strides, src_size), _Memory(dst_strides, dst_size)
-    elements = math.prod(extents) / math.prod(int(evaluate(n, sizes)) for n in schedule.grid)
+    elements = math.prod(extents) / math.prod(grid)
     block_bytes = elements * (src_size + dst_size) / 2
-    order = [(k, int(evaluate(radix, sizes))) for k, radix in schedule.block_order]
+    order = [(k, number(radix)) for k, radix in schedule.block_order]
 
     def covered(span: int) -> list[float]:
         """The box that consecutive blocks cover while they move this many bytes."""
@@ -143,7 +147,7 @@ def terms(
         return list(map(min, box, extents))
 
     tile = [n / math.ceil(n / t) for n, t in zip(extents, schedule.tile, strict=True)]
-    at_once, soon, in_l2 = covered(_AT_ONCE_BYTES), covered(_PAGE_BYTES), covered(_IN_L2_BYTES)
+    at_once, in_l2 = covered(_AT_ONCE_BYTES), covered(_IN_L2_BYTES)
     reading = 2 * src_size / (src_size + dst_size)
     writing = 2 - reading
     src_grain = schedule.src_run.grain * src_size
@@ -154,36 +158,35 @@ def terms(
     found = {
         "reads.overfetch": reading * max(64 - src_grain, 0) / src_run,
         "reads.short_runs": reading * math.sqrt(64 / src_run),
-        "reads.split_lines": max(128 - fetched, 0) / src_run,
+        "reads.short_runs_at_once": 64 / src.run(tile),
+        "reads.split_lines": max(256 - src_grain, 0) / src_run,
         "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
         "reads.split_line_pairs": max(256 - fetched, 0) / src.run(tile),
         "reads.wasted_prefetch": (fetched - src_grain) / src_run,
         "reads.halo": halo * sum(h / n for h, n in zip(schedule.halo, in_l2, strict=True)),
         "reads.repeated": max(schedule.loads * problem.chunk / math.prod(schedule.tile) - 1, 0),
-        "reads.pages": src.pages(soon) / 1000,
+        "reads.pages": min(src.pages(in_l2) / 32, 1),
         "writes.split_sectors": writing * max(SECTOR_BYTES - dst_grain, 0) / dst_run,
         "writes.short_runs": writing * math.sqrt(64 / dst.run(in_l2)),
         "writes.short_runs_at_once": writing * math.sqrt(64 / dst_run),
-        "writes.pages": min(dst.pages(soon) / 256, 1),
+        "writes.pages": min(dst.pages(in_l2) / 32, 1),
+        "writes.pages_at_once": min(dst.pages(at_once) / 128, 1),
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst_size) - 1,
-        "instructions.bank_conflicts": max(wavefronts / block_bytes - 1 / 16, 0),
-        **_thread_terms(schedule, block_bytes, sizes),
+        **_thread_terms(schedule, block_bytes, grid, wavefronts),
     }
     if not schedule.staged:
         held = [t if k in schedule.dst_run.axes else 1 for k, t in enumerate(tile)]
         if schedule.row_axis is not None:
             held[schedule.row_axis] = schedule.rows
         loads = 1 / (read_width(schedule) * src_size)
-        found["reads.direct"] = 1
         found["reads.direct_in_turn"] = schedule.passes - 1
         found["reads.direct_narrow"] = VECTOR_BYTES * loads - 1
         found["reads.direct_scattered"] = max(SECTOR_BYTES / src.run(held) - 0.25, 0)
-        found["reads.direct_across"] = loads * (problem.src_order[0] != 0)
     return {name: value for name, value in found.items() if not (problem.fills and "reads" in name)}
 
 
 def _thread_terms(
-    schedule: Schedule, block_bytes: float, sizes: Mapping[str, int]
+    schedule: Schedule, block_bytes: float, grid: Sequence[int], wavefronts: int
 ) -> dict[str, float]:
     problem, run, width = schedule.problem, schedule.dst_run, schedule.width
     aligned = run.grain % width == 0
@@ -192,9 +195,8 @@ def _thread_terms(
     divisions = sum(not aligned or (step % width and width % step) != 0 for step in steps)
     edges = 0.0
     if schedule.has_edges:
-        tiles = int(evaluate(schedule.grid[run.axes[-1]], sizes))
         edges = math.prod(schedule.tile) / run.length * width * (2 - aligned) * (35 + 4 * divisions)
-        edges /= tiles if schedule.sector_aligned or aligned else 1
+        edges /= grid[run.axes[-1]] if schedule.sector_aligned or aligned else 1
     setup = schedule.threads * (10 + 6 * len(schedule.block_order))
     each_item = 11 + 3 * sum(extent > 1 for extent in schedule.tile)
     each_element = 2.5 / read_width(schedule) + 4 * divisions + problem.conversion_cost
@@ -202,17 +204,21 @@ def _thread_terms(
     work = setup + edges + (schedule.loads + schedule.stores) * each_item
     work += math.prod(schedule.tile) * each_element
     slots = block_bytes * _ISSUE_SLOTS_PER_BYTE
+    conflicts = max(wavefronts / block_bytes - 1 / 14, 0)
     overlapped = 1 if schedule.staged else 1 / schedule.passes
     in_flight = math.log2(schedule.resident_blocks * block_bytes * overlapped / 1024)
     return {
         "occupancy.too_little": max(5.25 - in_flight, 0) ** 2,
         "occupancy.too_much": max(in_flight - 5.5, 0),
+        "occupancy.too_much_direct": max(in_flight - 4.5, 0) * (not schedule.staged),
+        "occupancy.small_blocks": 2 * WARP / schedule.threads,
         "occupancy.few_blocks": 1 / schedule.resident_blocks**2,
         "occupancy.busy": work / slots * max(6.5 - in_flight, 0),
         "instructions.setup": setup / slots,
         "instructions.edges": edges / slots,
         "instructions.many": max(work / slots - 0.35, 0),
         "instructions.too_many": max(work / slots - 0.7, 0),
+        "instructions.bank_conflicts": conflicts / schedule.resident_blocks,
     }
 
 

@@ -45,7 +45,8 @@ def block_count(schedule: Schedule) -> Value:
     return total
 
 
-def lower(schedules: Sequence[Schedule], *, edges: bool = True) -> tuple[ir.Statement, ...]:
+@functools.lru_cache(maxsize=8)
+def lower(schedules: tuple[Schedule, ...], *, edges: bool = True) -> tuple[ir.Statement, ...]:
     """A kernel's body. Each schedule gets its own range of blocks."""
     code = Builder()
     total = sum(bounds(block_count(schedule))[1] for schedule in schedules)
@@ -185,7 +186,8 @@ class _Tile:
                 skipped = unread * schedule.chunks_per_row
                 whole = math.prod(schedule.box[k] for k in schedule.dst_run.axes)
                 kept = whole * schedule.chunks_per_row - skipped
-                item = code.let("kept_item", item + skipped * (item // kept + 1))
+                earlier = 0 if count <= kept else item // kept
+                item = code.let("kept_item", item + skipped * (earlier + 1))
             *row, place = coordinates(items, item, self.rank + 1)
             row = [code.let(f"c{k}", coordinate) for k, coordinate in enumerate(row)]
             inside: Condition = []
@@ -251,10 +253,8 @@ class _Tile:
     def _chunks(self, begin: Value, end: Value, *, unroll: bool) -> Iterator[tuple[Value, Value]]:
         """For each chunk that meets a source run: its shared and its source offset."""
         code, chunk = self.code, self.problem.chunk
-        with self._rows(self.schedule.writer, unroll=unroll, unread=self.schedule.unread) as (
-            row,
-            number,
-        ):
+        rows = self._rows(self.schedule.writer, unroll=unroll, unread=self.schedule.unread)
+        with rows as (row, number):
             shared_row = code.let("tile_row", self._shared_corner + dot(row, self._shared_strides))
             along = code.let("along", begin - (shared_row + begin) % chunk + number * chunk)
             with code.when(less(along, end)):
@@ -283,10 +283,8 @@ class _Tile:
         code.add(ir.Comment(f"Gather and store aligned vectors of {width}."))
         # Unrolling long gathers further would only cost time in the compiler.
         gathered = schedule.stores * width * schedule.rows // schedule.threads
-        with self._rows(schedule.reader, unroll=gathered <= _MOST_UNROLLED_ELEMENTS or 2) as (
-            row,
-            number,
-        ):
+        unroll = gathered <= _MOST_UNROLLED_ELEMENTS or (2 if width * schedule.rows < 8 else False)
+        with self._rows(schedule.reader, unroll=unroll) as (row, number):
             dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
             if schedule.sector_aligned:
                 first, last = self._owned(dst_row)

@@ -168,7 +168,9 @@ def _clustered(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
         (problem.src_order, problem.src.itemsize, src_bytes),
     ):
         for k in order:
-            wanted = max(round(span / length / covered[k]), 1)
+            # At a small run-time extent, most of a cluster's blocks would be idle.
+            fixed = isinstance(schedule.grid[k], int)
+            wanted = max(round(span / length / covered[k]), 1) if fixed else 1
             tiles = ceil_div(left[k], max(round(left[k] / wanted), 1))
             if tiles > 1:
                 cluster.append((k, tiles))
@@ -179,6 +181,7 @@ def _clustered(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
     return replace(schedule, cluster=tuple(cluster))
 
 
+@functools.lru_cache(maxsize=256)
 def _total(schedule: Schedule) -> float:
     return estimate(schedule).total
 

@@ -29,11 +29,11 @@ NOMINAL_SIZE = 4096
 
 
 def nominal(value: Value) -> int:
-    return (
-        value
-        if isinstance(value, int)
-        else int(evaluate(value, dict.fromkeys(names(value), NOMINAL_SIZE)))
-    )
+    """A typical value. That of a formula is never 0, so that it shows the formula's sign."""
+    if isinstance(value, int):
+        return value
+    typical = int(evaluate(value, dict.fromkeys(names(value), NOMINAL_SIZE)))
+    return typical or (1 if bounds(value)[1] > 0 else -1)
 
 
 class Axis(NamedTuple):
