@@ -24,24 +24,37 @@ src store stream"""
 _CUDA = """blockDim blockIdx clock64 dim3 gridDim libraryPropertyType llmax llmin max min threadIdx
 uint ullmax ullmin ulong umax umin ushort warpSize"""
 
+# The CUDA runtime calls these, and the linker would hand it the kernel's host stub instead.
+_SYSTEM_CALLS = """bind chmod close closedir connect dlclose dlerror dlmopen dlopen dlsym dlvsym
+fchmod fcntl ftruncate get_nprocs getcwd getegid geteuid gethostname getpid gettimeofday getuid
+gnu_get_libc_version ioctl kill listen lseek madvise mkdir mkfifo mmap mprotect munmap nftw open
+opendir pipe poll readdir recvmsg rmdir sched_yield sendmsg setsockopt shmat shmctl shmdt shmget
+socket socketpair strstr syscall sysconf sysinfo uname unlink usleep write"""
+
+_STDIO = """FILE clearerr ctermid cuserid fclose fcloseall fdopen feof ferror fflush fgetc fgetpos
+fgets fileno flockfile fmemopen fopen fopencookie fputc fputs fread freopen fseek fseeko fsetpos
+ftell ftello ftrylockfile funlockfile fwrite getc getchar getdelim getline getw open_memstream
+pclose perror popen putc putchar puts putw remove rename renameat renameat2 rewind setbuf setbuffer
+setlinebuf setvbuf tempnam tmpfile tmpnam tmpnam_r ungetc va_list"""
+
 # Each of these also comes with the suffixes in _VARIANT.
 _C_LIBRARY = """a64l abort abs acos acosh aligned_alloc alloca asctime asin asinh assert
 assert_perror atan atan2 atanh atexit atof atoi atol bcmp bcopy bsearch bzero calloc canonicalize
 canonicalize_file_name cbrt ceil clearenv clock copysign cos cosh cospi ctime cyl_bessel_i0
 cyl_bessel_i1 dadd daylight ddiv dfma difftime div dmul drem dsqrt dsub dysize erf erfc erfcinv
 erfcx erfinv exit exp exp10 exp2 explicit_bzero expm1 fabs fadd fd_mask fd_set fdim fdiv fdivide
-ffma ffs ffsl finite floor fma fmax fmaxmag fmin fminmag fmod fmul fprintf free frexp fromfp fromfpx
-fsqrt fsub gamma getdate getdate_err getenv getloadavg getpayload getpt getsubopt gmtime grantpt
-hypot ilogb initstate j0 j1 jn l64a labs lcong48 ldexp ldiv lgamma linux llabs lldiv llogb llrint
-llround localtime log log10 log1p log2 logb lrint lround malloc math_errhandling mblen mbstowcs
-mbtowc mktime modf nan nanosleep nearbyint nextafter nextdown nexttoward nextup norm norm3d norm4d
-normcdf normcdfinv offsetof on_exit pow printf pselect ptsname putenv qsort quick_exit rand random
-rcbrt realloc reallocarray realpath remainder remquo rhypot rint rnorm rnorm3d rnorm4d round
-roundeven rpmatch rsqrt scalb scalbln scalbn secure_getenv seed48 select setenv setpayload
-setpayloadsig setstate sigabbrev_np sigdescr_np signgam significand sin sincos sincospi sinh sinpi
-sqrt srand srandom stderr stdin stdout stpcpy stpncpy system tan tanh tgamma time timegm timelocal
-timezone toascii tolower totalorder totalordermag toupper trunc tzname tzset ufromfp ufromfpx unix
-unlockpt unsetenv valloc wcstombs wctomb y0 y1 yn"""
+ffma ffs ffsl finite floor fma fmax fmaxmag fmin fminmag fmod fmul free frexp fromfp fromfpx fsqrt
+fsub gamma getdate getdate_err getenv getloadavg getpayload getpt getsubopt gmtime grantpt hypot
+ilogb initstate j0 j1 jn l64a labs lcong48 ldexp ldiv lgamma linux llabs lldiv llogb llrint llround
+localtime log log10 log1p log2 logb lrint lround malloc math_errhandling mblen mbstowcs mbtowc
+mktime modf nan nanosleep nearbyint nextafter nextdown nexttoward nextup norm norm3d norm4d normcdf
+normcdfinv offsetof on_exit pow pselect ptsname putenv qsort quick_exit rand random rcbrt realloc
+reallocarray realpath remainder remquo rhypot rint rnorm rnorm3d rnorm4d round roundeven rpmatch
+rsqrt scalb scalbln scalbn secure_getenv seed48 select setenv setpayload setpayloadsig setstate
+sigabbrev_np sigdescr_np signgam significand sin sincos sincospi sinh sinpi sqrt srand srandom
+stderr stdin stdout stpcpy stpncpy system tan tanh tgamma time timegm timelocal timezone toascii
+tolower totalorder totalordermag toupper trunc tzname tzset ufromfp ufromfpx unix unlockpt unsetenv
+valloc wcstombs wctomb y0 y1 yn"""
 _VARIANT = r"(?:[fl]|f(?:32|64|128)x?)?(?:_[rl])?"
 
 _FAMILIES = (
@@ -52,6 +65,8 @@ _FAMILIES = (
     r"(?:cuda[A-Z]|CU)\w*|u?(?:char|short|int|long|longlong|float|double)[1-4](?:_\d+a)?",
     r"(?:\w+_|u?int\d+_)t|u_(?:char|int|long|short)",  # POSIX keeps the ending _t for types
     r"(?:clock|posix|timer|timespec|arc4random)_\w*|arc4random|[a-z]rand48(?:_r)?|q?[efg]cvt\w*",
+    r"(?:obstack_)?v?(?:as|d|f|s|sn)?printf|v?[fs]?scanf",
+    r"pthread_\w*|sem_(?:destroy|init|post|\w*wait)|shm_(?:open|unlink)",
     r"f(?:32|64)x?(?:add|sub|mul|div|sqrt|fma)f\d+x?|fm(?:ax|in)imum\w*|mk[do]?s?temps?(?:64)?",
     r"mem(?:ccpy|cmp|cpy|frob|mem|move|pcpy|set)|hto[bl]e\d+|[bl]e\d+toh",
     r"is(?:al(?:num|pha)|ascii|blank|cntrl|ctype|x?digit|graph|inf|lower|nan|print|punct|space"
@@ -62,8 +77,9 @@ _FAMILIES = (
 
 _TAKEN = "|".join(
     [
-        *f"{_KEYWORDS} {_GENERATED} {_CUDA}".split(),
+        *f"{_KEYWORDS} {_GENERATED} {_CUDA} {_SYSTEM_CALLS}".split(),
         f"(?:{'|'.join(_C_LIBRARY.split())}){_VARIANT}",
+        f"(?:{'|'.join(_STDIO.split())})(?:64|_unlocked)?",
         *_FAMILIES,
     ]
 )
