@@ -50,6 +50,7 @@ __all__ = [
 Value: TypeAlias = "int | Index"
 
 _ADDRESS_BITS = 60
+_LARGEST_LIFT = 1 << 24
 
 
 class Atom(NamedTuple):
@@ -330,6 +331,9 @@ def apply(function: Any, index: Value) -> Value:
         for shift, mask in diagonals.items():
             total = _xor(total, _moved_bits(index, mask, shift))
         return total
+    if bounds(index)[0] < -_LARGEST_LIFT:
+        # With run-time sizes the bound is loose, and a lift to match it would overflow.
+        index = maximum(index, 0)
     return offset_at(flat.coalesce_open(function._modes), index)
 
 
