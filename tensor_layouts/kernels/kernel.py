@@ -13,7 +13,8 @@ import numpy as np
 
 from tensor_layouts.algebra.queries import as_layout_expr, value_range
 from tensor_layouts.analysis.image import is_injective
-from tensor_layouts.core.composed import LayoutHolder
+from tensor_layouts.core.composed import ComposedLayout
+from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.scalars import as_int, is_power_of_two
 from tensor_layouts.errors import LayoutError
 from tensor_layouts.kernels import ir
@@ -108,7 +109,12 @@ class CopyKernel:
         self._symbols = symbols_of(map(as_layout_expr, self._layouts))
         self._builds: dict[tuple[Any, ...], Build] = {}
         self._checked_ranges = functools.lru_cache(maxsize=64)(self._ranges)
-        if not self._symbols:
+        if self._symbols:
+            for placed in map(_placed, self._layouts):
+                _span(_fixed_part(placed.layout), placed.offset)
+            if not is_injective(_fixed_part(dst := as_layout_expr(dst_layout))):
+                raise _overlap_error(dst)
+        else:
             self._checked_ranges(())
         aligned = alignment >= ir.VECTOR_BYTES
         self._default = self._build(aligned, aligned, (None,) * function.scalar_count)
@@ -142,16 +148,10 @@ class CopyKernel:
 
     def _ranges(self, values: tuple[int, ...]) -> list[tuple[int, int]]:
         """The offsets of each side as a half-open range, once the destination is known sound."""
-        ranges = []
-        for operand in self._layouts:
-            layout = as_layout_expr(operand).subs(dict(zip(self._symbols, values, strict=True)))
-            offset = operand.offset if isinstance(operand, LayoutHolder) else 0  # type: ignore[attr-defined]
-            low, high = value_range(layout) if layout else (-offset, -offset - 1)
-            if max(-low, high) * ir.VECTOR_BYTES + abs(offset) >= MAX_SPAN_BYTES:
-                raise LayoutError(f"{layout} spans more memory than a pointer can")
-            ranges.append((offset + low, offset + high + 1))
-        if not is_injective(layout):
-            raise LayoutError(f"the destination {layout} overlaps itself, so writes would race")
+        sizes = dict(zip(self._symbols, values, strict=True))
+        ranges = [_span(x.layout.subs(sizes), x.offset) for x in map(_placed, self._layouts)]
+        if not is_injective(dst := as_layout_expr(self._layouts[1]).subs(sizes)):
+            raise _overlap_error(dst)
         return ranges
 
     def _fitted(
@@ -216,7 +216,7 @@ class CopyKernel:
             raise ValueError("src overlaps dst")
         values = self._fitted((len(src), len(dst)), sizes, scalars)
         work = function.work
-        bits = [constant_bits(s.item() if np.ndim(s) else s, work) for s in scalars]
+        bits = [_scalar_bits(scalar, work) for scalar in scalars]
         numbers = np.array(bits, f"u{work.itemsize}").view(work.numpy)
         aligned = (
             b.ctypes.data // b.itemsize * b.itemsize % ir.VECTOR_BYTES == 0 for b in (src, dst)
@@ -246,7 +246,36 @@ class CopyKernel:
 def _placed(operand: Any) -> Tensor:
     """A layout at a fixed offset."""
     offset = operand.offset if isinstance(operand, Tensor) else 0
-    return Tensor(as_layout_expr(operand), as_int(offset, "an offset"))
+    return Tensor(as_layout_expr(operand), as_int(offset, "a tensor's offset"))
+
+
+def _span(layout: Any, offset: int) -> tuple[int, int]:
+    """The offsets of a layout, as a half-open range."""
+    low, high = value_range(layout) if layout else (-offset, -offset - 1)
+    if max(-low, high) * ir.VECTOR_BYTES + abs(offset) >= MAX_SPAN_BYTES:
+        at = f" at offset {offset}" if offset else ""
+        raise LayoutError(f"{layout}{at} spans more memory than a pointer can")
+    return offset + low, offset + high + 1
+
+
+def _fixed_part(layout: Any) -> Layout:
+    """The innermost modes that hold no symbol. What is wrong with them is wrong at any size."""
+    while isinstance(layout, ComposedLayout):
+        layout = layout.inner
+    modes = layout._modes if isinstance(layout, Layout) else ()
+    return from_modes([(n, d) for n, d in modes if isinstance(n, int) and isinstance(d, int)])
+
+
+def _overlap_error(dst: Any) -> LayoutError:
+    return LayoutError(f"the destination {dst} overlaps itself, so writes would race")
+
+
+def _scalar_bits(scalar: Any, work: DType) -> int:
+    if isinstance(scalar, np.ndarray):
+        if scalar.size != 1:
+            raise ValueError(f"a scalar must hold one element, not {scalar.size}")
+        scalar = scalar.flat[0]
+    return constant_bits(scalar, work)
 
 
 def check_buffer_dtype(role: str, found: DType, expected: DType) -> None:

@@ -192,10 +192,9 @@ def problems(
             raise LayoutError(f"the padding falls into more than {MAX_PARTS} boxes")
         return parts
     if count != room:
-        raise LayoutError(
-            f"the source has {count} elements and the destination {room}; "
-            "pass fill= to pad a larger destination"
-        )
+        can_pad = isinstance(count, int) and isinstance(room, int) and count < room
+        hint = "; pass fill= to pad it" if can_pad else ""
+        raise LayoutError(f"the source has {count} elements and the destination {room}{hint}")
     if count == 0:
         return ()
     axes = _refine(src.plain._modes, dst.plain._modes)

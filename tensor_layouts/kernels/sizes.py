@@ -74,9 +74,12 @@ def _from_sympy(expr: Any) -> Value:
 
 def bind_sizes(symbols: Sequence[str], sizes: Mapping[Any, int] | None) -> dict[str, int]:
     """The value of each size variable, from a mapping by symbol or by name."""
-    given = {str(symbol): value for symbol, value in (sizes or {}).items()}
-    if sorted(given) != sorted(symbols):
-        raise LayoutError(f"sizes= must give exactly {list(symbols)}, not {sorted(given)}")
+    sizes = {} if sizes is None else sizes
+    if not isinstance(sizes, Mapping):
+        raise TypeError(f"sizes must map each symbol to its value, not be a {type(sizes).__name__}")
+    if (named := sorted(map(str, sizes))) != sorted(symbols):
+        raise LayoutError(f"sizes= must give exactly {list(symbols)}, not {named}")
+    given = {str(symbol): value for symbol, value in sizes.items()}
     values = {name: as_int(given[name], f"the size {name}") for name in symbols}
     for name, value in values.items():
         if not 1 <= value <= MAX_SIZE:
