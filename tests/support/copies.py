@@ -7,29 +7,36 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sympy
-from support.cuda_shim import Mapped
+from support.cuda_shim import HostKernels, Mapped
 from support.views import DTYPES, GUARD, random_buffer, random_shape, random_view
 
 from tensor_layouts import ComposedLayout, Layout, Swizzle, Tensor, XorStride
 from tensor_layouts.core.tables import table
 from tensor_layouts.core.tuples import product_each
+from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.kernels.banks import without_conflicts
 from tensor_layouts.kernels.build import Build, Request
 from tensor_layouts.kernels.dtypes import as_dtype
+from tensor_layouts.kernels.indexing import evaluate
+from tensor_layouts.kernels.lower import block_count
 from tensor_layouts.kernels.numerics import constant_bits, elementwise
 from tensor_layouts.kernels.operands import problems
 from tensor_layouts.kernels.planner import ADJUSTMENTS, proposals
 from tensor_layouts.kernels.problem import Side
 from tensor_layouts.kernels.simulate import simulate
-from tensor_layouts.kernels.sizes import bind_sizes
+from tensor_layouts.kernels.sizes import bind_sizes, symbols_of
 
-MOST_ELEMENTS = 40_000
+MOST_ELEMENTS, MOST_BLOCKS = 40_000, 256
 BY_WIDTH = {
     1: ["uint8", "int8", "bool", "float8_e4m3fn", "float8_e5m2"],
     2: ["float16", "bfloat16", "int16"],
     4: ["float32", "int32"],
     8: ["float64", "uint64"],
 }
+
+
+def row_major(*shape):
+    return Layout(shape, tuple(math.prod(shape[k + 1 :]) for k in range(len(shape))))
 
 
 def strided(rng, shape, source):
@@ -131,6 +138,9 @@ class Copy:
     scalars: tuple = ()
     leads: tuple = (0, 0)
     seed: int = 0
+    wanted: object = None
+    """Which of the planner's proposals `build` may draw."""
+    threads: int = None
 
     def __post_init__(self):
         types = as_dtype(self.dtype), as_dtype(self.dst_dtype or self.dtype)
@@ -178,12 +188,29 @@ class Copy:
         """With any schedule that the planner considers, not only the one that it would pick."""
         rng, schedules = random.Random(self.seed), []
         for part in self.request.parts:
-            schedule = rng.choice(proposals(part))
+            schedule = rng.choice([*filter(self.wanted, proposals(part))])
             for alternatives in ADJUSTMENTS:
-                schedule = rng.choice(alternatives(schedule))
-            threads = (schedules or [schedule])[0].threads
+                options = alternatives(schedule)
+                blocks = [evaluate(block_count(option), self.variables) for option in options]
+                most = max(min(blocks), MOST_BLOCKS)
+                schedule = rng.choice(
+                    [s for s, n in zip(options, blocks, strict=True) if n <= most]
+                )
+            threads = self.threads or (schedules or [schedule])[0].threads
             schedules.append(without_conflicts(replace(schedule, threads=threads)))
         return Build(self.request, schedules)
+
+    @functools.cached_property
+    def kernel(self):
+        """Through the public entry, with the planner's own choice."""
+        options = "dst_dtype", "fn", "saturate", "fill", "name"
+        return copy_kernel(*self.tensors, self.dtype, **{k: getattr(self, k) for k in options})
+
+    def simulated_by_kernel(self):
+        dst, function = Mapped.like(self.dst).array, self.function
+        buffers = self.src.view(function.src.numpy), dst.view(function.dst.numpy)
+        self.kernel.simulate(*buffers, sizes=self.sizes, scalars=self.scalars)
+        return dst.tobytes()
 
     def simulated(self, program=None):
         dst = Mapped.like(self.dst).array
@@ -198,6 +225,10 @@ class Copy:
         parameters = *self.variables.values(), *scalars
         accesses = kernels.run(self.name, blocks, threads, src, dst, parameters)
         return dst.array.tobytes(), accesses
+
+
+def compiled(copies):
+    return HostKernels({copy.name: copy.build.source for copy in copies})
 
 
 def _pair(rng, kinds, reshape=False):
@@ -266,19 +297,23 @@ def _symbolic(rng, _):
 
     def layout(source):
         strides, step = [0] * len(shape), 1
+        row = rng.choice([3, 8, 24])
+        outer = rng.choice([None] * 7 + [_swizzle(rng)] * 2 + [Layout((row, 2), (1, row + 8))])
+        signs = [1] if isinstance(outer, Layout) else [1] * 7 + [-1]
         for k in rng.sample(range(len(shape)), len(shape)):
             if source and rng.random() < 0.1:
                 continue
-            strides[k], step = rng.choice([1] * 7 + [-1]) * step, step * shape[k]
+            strides[k], step = rng.choice(signs) * step, step * shape[k]
             if rng.random() < 0.2:
                 step = symbol(int(sympy.sympify(step).subs(bound())) + rng.randint(1, 9))
         plain = Layout(tuple(shape), tuple(strides))
-        return ComposedLayout(_swizzle(rng), plain) if rng.random() < 0.15 else plain
+        return plain if outer is None else ComposedLayout(outer, plain)
 
     def bound():
         return {sympy.Symbol(k, integer=True, positive=True): n for k, n in sizes.items()}
 
-    return layout(True), layout(False), {"sizes": sizes}
+    src, dst = layout(True), layout(False)
+    return src, dst, {"sizes": {name: sizes[name] for name in symbols_of((src, dst))}}
 
 
 FAMILIES = {

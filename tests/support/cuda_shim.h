@@ -12,8 +12,9 @@
 #include "cuda_math_shim.h"
 
 #define __global__
-#define __shared__ static
-#define __align__(bytes) __attribute__((aligned(bytes)))
+// Each tile starts at a multiple of `tile_room`, so an address tells its place in the tile.
+#define __shared__ static __attribute__((section("tiles"), aligned(shim::tile_room)))
+#define __align__(bytes)
 #define __launch_bounds__(...)
 #define UNCHECKED __attribute__((no_sanitize("kernel-address", "undefined")))
 
@@ -37,9 +38,11 @@ UNCHECKED inline unsigned __byte_perm(unsigned a, unsigned b, unsigned selector)
   return result;
 }
 
+extern "C" [[gnu::weak]] char __start_tiles[], __stop_tiles[];
+
 namespace shim {
 
-constexpr int most_threads = 1024, stack_bytes = 1 << 16;
+constexpr int most_threads = 1024, stack_bytes = 1 << 16, tile_room = 1 << 16;
 constexpr long long margin = 4096;
 
 struct Buffer {
@@ -54,6 +57,8 @@ using Place = void* [5];
 inline Place scheduler, fibres[most_threads];
 inline char stacks[most_threads][stack_bytes];
 inline int waiting;
+// Time advances at each barrier and with each block.
+inline int now, block_began, written_at[tile_room];
 inline void (*entry)();
 
 [[noreturn]] UNCHECKED inline void fail(const char* problem, const char* what) {
@@ -61,16 +66,34 @@ inline void (*entry)();
   std::exit(1);
 }
 
-// Checks an access to either buffer, and prints (is a store, byte offset, bytes).
-UNCHECKED inline void note_access(void* address, long long bytes, bool is_store) {
+UNCHECKED inline void record(bool in_tile, bool is_store, long long offset, long long bytes) {
+  const long long row[] = {2 * in_tile + is_store, offset, bytes, threadIdx.x};
+  fwrite_unlocked(row, sizeof row, 1, stdout);
+}
+
+UNCHECKED inline void note_tile_access(long long offset, long long bytes, bool is_store) {
+  if (offset % bytes) fail("misaligned access to", "the tile");
+  for (int* time = written_at + offset; time < written_at + offset + bytes; ++time) {
+    if (*time == now) fail("a race in", "the tile");
+    if (is_store) *time = now;
+    if (*time < block_began) fail("an uninitialised read of", "the tile");
+  }
+  record(true, is_store, offset, bytes);
+}
+
+// Checks and prints an access to the tile or to either buffer.
+UNCHECKED inline void note_access(void* pointer, long long bytes, bool is_store) {
+  const long long address = reinterpret_cast<long long>(pointer);
+  if (pointer >= __start_tiles && pointer < __stop_tiles) {
+    return note_tile_access(address % tile_room, bytes, is_store);
+  }
   for (const Buffer& buffer : buffers) {
-    const long long offset = reinterpret_cast<long>(address) - reinterpret_cast<long>(buffer.data);
+    const long long offset = address - reinterpret_cast<long long>(buffer.data);
     if (!buffer.data || offset < -margin || offset >= buffer.bytes + margin) continue;
     if (offset < 0 || offset + bytes > buffer.bytes) fail("out of range of", buffer.name);
-    if (reinterpret_cast<long>(address) % bytes) fail("misaligned access to", buffer.name);
+    if (address % bytes) fail("misaligned access to", buffer.name);
     if (is_store != (&buffer == &buffers[1])) fail("wrong kind of access to", buffer.name);
-    const long long record[] = {is_store, offset, bytes};
-    std::fwrite(record, sizeof record, 1, stdout);
+    record(false, is_store, offset, bytes);
   }
 }
 
@@ -107,8 +130,10 @@ UNCHECKED inline void start_fibres(int threads) {
 }
 
 UNCHECKED inline void run_block(int threads) {
+  block_began = now + 1;
   do {
     waiting = 0;
+    ++now;
     for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) {
       yield(scheduler, fibres[threadIdx.x]);
     }
@@ -124,7 +149,8 @@ UNCHECKED inline int run(void (*const* kernels)(), char** arguments) {
   for (int k = 0; k < 2; ++k) {
     const long long file = numbers[4 + 3 * k], start = numbers[5 + 3 * k];
     const long long bytes = buffers[k].bytes = numbers[6 + 3 * k];
-    void* mapped = mmap(nullptr, start + bytes + margin, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    const long long length = start + bytes + margin;
+    void* mapped = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (mapped == MAP_FAILED) fail("cannot map", buffers[k].name);
     buffers[k].data = static_cast<char*>(mapped) + start;
     parameters[k] = reinterpret_cast<long long>(buffers[k].data);
@@ -158,3 +184,5 @@ SHIM_HOOKS(8, (void* address), 8)
 SHIM_HOOKS(16, (void* address), 16)
 SHIM_HOOKS(N, (void* address, long bytes), bytes)
 extern "C" UNCHECKED void __asan_handle_no_return() {}
+extern "C" UNCHECKED void __asan_register_globals(void*, long) {}
+extern "C" UNCHECKED void __asan_unregister_globals(void*, long) {}

@@ -18,21 +18,22 @@ _FLAGS = [
     "-fsanitize=kernel-address",
     "--param=asan-instrumentation-with-call-threshold=0",
     "--param=asan-stack=0",
-    "--param=asan-globals=0",
-    "-Werror=unused-variable",
-    "-Werror=narrowing",
+    "--param=asan-globals=1",
+    "-Wunused-variable",
 ]
 
 
 class HostError(RuntimeError):
-    """The kernel did something undefined, or left or misaligned a buffer."""
+    """The kernel did something undefined, raced, or left or misaligned a buffer."""
 
 
 class Accesses(NamedTuple):
-    """A row of (byte offset, bytes) for each access to global memory."""
+    """A row of (byte offset, bytes, thread) for each access, in order."""
 
     loads: np.ndarray
     stores: np.ndarray
+    tile_loads: np.ndarray
+    tile_stores: np.ndarray
 
 
 class Mapped:
@@ -59,9 +60,12 @@ class HostProgram:
     def __init__(self, source, flags):
         self._folder = tempfile.TemporaryDirectory()
         self.path = Path(self._folder.name, "program")
-        command = ["g++", "-std=c++17", f"-I{Path(__file__).parent}", *flags, "-o", self.path]
+        command = ["g++", "-std=c++17", "-Werror", f"-I{Path(__file__).parent}", *flags]
         built = subprocess.run(
-            [*command, "-x", "c++", "-"], input=source, capture_output=True, text=True
+            [*command, "-o", self.path, "-x", "c++", "-"],
+            input=source,
+            capture_output=True,
+            text=True,
         )
         assert built.returncode == 0, built.stderr[:4000]
 
@@ -91,5 +95,16 @@ class HostKernels:
         launch = self._names.index(name), blocks.start, blocks.stop, threads
         buffers = [n for b in (src, dst) for n in (b.file, b.start, b.array.nbytes)]
         output = self._program.output(*launch, *buffers, *parameters, files=(src.file, dst.file))
-        log = np.frombuffer(output, np.int64).reshape(-1, 3)
-        return Accesses(log[log[:, 0] == 0, 1:], log[log[:, 0] == 1, 1:])
+        log = np.frombuffer(output, np.int64).reshape(-1, 4)
+        return Accesses(*(log[log[:, 0] == kind, 1:] for kind in range(4)))
+
+
+def elements(accesses, itemsize):
+    """The offset of each element that some accesses touch, and the thread that does."""
+    offsets, counts, threads = (
+        accesses[:, 0] // itemsize,
+        accesses[:, 1] // itemsize,
+        accesses[:, 2],
+    )
+    within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(offsets, counts) + within, np.repeat(threads, counts)

@@ -1,0 +1,79 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.index_expressions import NAMES, formulas
+
+from tensor_layouts import Layout
+from tensor_layouts.core.strides import E
+from tensor_layouts.errors import LayoutError
+from tensor_layouts.kernels.indexing import (
+    apply,
+    bounds,
+    coordinates,
+    digits,
+    divisor,
+    dot,
+    evaluate,
+    maximum,
+    minimum,
+    names,
+    split_constant,
+    variable,
+)
+from tensor_layouts.kernels.ir import less
+
+EXTENTS = st.lists(st.sampled_from([1, 2, 3, 4, 7, 8]), min_size=1, max_size=4)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@settings(max_examples=100)
+@given(data=st.data())
+def test_simplifying_keeps_values_and_knows_their_bounds_and_divisor(large, data):
+    _, points, expressions = data.draw(formulas(large=large))
+    for value, expected in expressions:
+        assert np.all(evaluate(value, {name: points[name] for name in names(value)}) == expected)
+        low, high = bounds(value)
+        assert low <= expected.min() <= expected.max() <= high
+        assert not np.any(expected % divisor(value) if divisor(value) else expected)
+        varying, constant = split_constant(value)
+        assert varying + constant == value == pickle.loads(pickle.dumps(value))
+    a, b = expressions[-2:]
+    assert less(a.value, b.value) or np.all(a.expected < b.expected)
+
+
+@given(EXTENTS, st.integers(0, 50))
+def test_digits_are_those_of_numpy_and_the_last_runs_on(extents, beyond):
+    count = int(np.prod(extents)) + beyond
+    found = digits(variable("i", 0, count - 1), extents)
+    expected = np.unravel_index(np.arange(count), (*extents[:-1], count), order="F")
+    for digit, values in zip(found, expected, strict=True):
+        assert np.all(evaluate(digit, {"i": np.arange(count)}) == values)
+
+
+@given(EXTENTS, st.data())
+def test_coordinates_are_those_of_the_layout(extents, data):
+    steps = [data.draw(st.tuples(st.integers(1, 4), st.integers(0, 2))) for _ in extents]
+    layout = Layout(tuple(extents), tuple(scale * E(axis) for scale, axis in steps))
+    indices, expected = np.arange(len(layout)), np.zeros((3, len(layout)), int)
+    for digit, (scale, axis) in zip(np.unravel_index(indices, extents, "F"), steps, strict=True):
+        expected[axis] += digit * scale
+    found = coordinates(layout, variable("i", 0, len(layout) - 1), 3)
+    for coordinate, values in zip(found, expected, strict=True):
+        assert np.all(evaluate(coordinate, {"i": indices}) == values)
+
+
+def test_what_the_ranges_decide_is_folded_away():
+    x, y, z = (variable(name, 0, 7) for name in NAMES)
+    assert digits(dot((x, y, z), (1, 8, 64)), (8, 8, 8))[0] == x
+    assert ((x + 8 * y) // 8, (8 * y + 3) % 4, x - x, x // 8, x % 8) == (y, 3, 0, 0, x)
+    assert (x + 1) * (y + 2) == y * x + 2 * x + y + 2
+    assert (minimum(x, 7), maximum(x, x + y), variable("one", 3, 5, 4)) == (x, x + y, 4)
+    assert less(x, 8) == [] and less(x, 7) == [(x, 7)]
+
+
+def test_only_layouts_and_swizzles_apply():
+    with pytest.raises(LayoutError, match="no index expression"):
+        apply(abs, variable("x", 0, 7))

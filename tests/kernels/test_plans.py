@@ -1,0 +1,81 @@
+"""What a plan must have, whatever tile and threads it takes."""
+
+import numpy as np
+import pytest
+from support.copies import row_major
+from support.cuda_shim import HostKernels, Mapped
+from support.views import DTYPES
+
+from tensor_layouts import ComposedLayout, Layout, Swizzle
+from tensor_layouts.analysis.banks import count_wavefronts
+from tensor_layouts.kernels import copy_kernel, ir
+
+SIDE = 8192
+
+
+def access_bytes(kernel):
+    """The widths of the accesses to global memory."""
+    program = kernel._default.program
+    counts = {
+        len(s.elements) if isinstance(s, ir.Store) else s.count
+        for s in ir.walk(program.body)
+        if isinstance(s, ir.Stage | ir.Store) or (isinstance(s, ir.Load) and s.space == "src")
+    }
+    return {count * program.function.src.itemsize for count in counts}
+
+
+def wavefronts_of(log, *, load):
+    """Of one block's accesses, where the k-th of each thread belong to one instruction."""
+    [width], threads = set(log[:, 1].tolist()), log[:, 2]
+    turns = np.arange(len(log)) - np.searchsorted(threads, threads)
+    lanes = np.full((turns.max() + 1, 1024), -1)
+    lanes[turns, threads] = log[:, 0]
+    warps = lanes.reshape(-1, ir.WARP)
+    return np.array(count_wavefronts(warps[warps.max(axis=1) >= 0], width, load=load))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_square_transpose_is_staged_with_full_vectors_and_no_conflict(dtype):
+    kernel = copy_kernel(row_major(SIDE, SIDE), Layout((SIDE, SIDE)), dtype)
+    plan, (actual, ideal) = kernel.plan, kernel.plan.wavefronts
+    assert (plan.strategy, access_bytes(kernel)) == ("staged", {16})
+    assert plan.unswizzled_wavefronts[0] > actual == ideal > 0
+    buffers = (Mapped(SIDE * SIDE, dtype) for _ in range(2))
+    ran = HostKernels({"copy": kernel.source}).run("copy", range(1), plan.threads, *buffers)
+    counted = wavefronts_of(ran.tile_stores, load=False) + wavefronts_of(ran.tile_loads, load=True)
+    assert counted.tolist() == [ideal, ideal]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("src", "dst"),
+    [
+        (Layout(1 << 24), Layout(1 << 24)),
+        (Layout((128, 32, 2048), (1, 128 * 2048, 128)), Layout((128, 32, 2048))),
+        (Layout((4096, 4096), (1, 4160)), Layout((4096, 4096))),
+    ],
+)
+def test_a_shared_fast_axis_is_direct_with_full_vectors(src, dst, dtype):
+    kernel = copy_kernel(src, dst, dtype)
+    assert (kernel.plan.strategy, kernel.plan.shared) == ("direct", None)
+    assert access_bytes(kernel) == {16}
+    assert "__shared__" not in kernel.source and "__syncthreads" not in kernel.source
+
+
+def test_the_header_holds_the_layouts_and_the_plan():
+    src = ComposedLayout(Swizzle(2, 3, 3), row_major(512, 768))
+    dst = Layout(((8, 64), 768), ((1, 8), 512))
+    kernel = copy_kernel(src, dst, "bf16", name="unpack")
+    header, _, code = kernel.source.partition("\n\n")
+    assert all(line.startswith("//") for line in header.splitlines())
+    words, [schedule] = " ".join(header.replace("//", "").split()), kernel._default.schedules
+    for part in ("unpack", "bfloat16", src, dst, kernel.plan, kernel.plan.shared, schedule.reader):
+        assert " ".join(str(part).split()) in words
+    assert "#include" not in code
+    assert max(map(len, kernel.launcher_source.splitlines())) <= 100
+
+
+def test_small_spans_need_no_wide_index():
+    source = copy_kernel(row_major(SIDE, SIDE), Layout((SIDE, SIDE)), "f32").source
+    body = source.partition('extern "C"')[2]
+    assert "const int" in body and "long long" not in body and "LL" not in body
