@@ -85,7 +85,7 @@ def sweep(
                 launch = rig.gpu.launcher(function, blocks, choices["threads"], waits=True)
                 seconds = rig.seconds(lambda run=launch: run(0, next(buffers)), 8, 3)
                 timing = {"schedule": choices, "wavefronts": wavefronts, "share": memcpy / seconds}
-                print(json.dumps({**case.record(), **timing}), file=log)
+                print(json.dumps({"case": case.record(), **timing}), file=log)
 
 
 @app.command()
@@ -94,7 +94,8 @@ def fit(timings: list[Path]):
 
     by_case = collections.defaultdict(list)
     for line in (line for path in timings for line in path.read_text().splitlines()):
-        by_case[parse_suite(line)[0]].append(json.loads(line))
+        record = json.loads(line)
+        by_case[parse_suite(json.dumps(record["case"]))[0]].append(record)
     groups = []
     for case, records in by_case.items():
         (problem,) = request_for(case).parts

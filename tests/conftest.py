@@ -33,4 +33,6 @@ def fake_gpu(cache_folder, monkeypatch):
     """Two simulated GPUs in place of CUDA's driver and compiler."""
     from support.fake_gpu import FakeGpu
 
-    return FakeGpu(monkeypatch)
+    gpu = FakeGpu(monkeypatch)
+    yield gpu
+    gpu.settle()

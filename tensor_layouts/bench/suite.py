@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import math
 import random
@@ -51,6 +52,9 @@ class Case:
 def _case(record: object, number: int) -> Case:
     if not isinstance(record, dict) or not {"shape", "axes", "src"} <= record.keys():
         raise ValueError('a case is an object with "shape", "axes" and "src"')
+    # Other keys are the user's own, but a misspelt "dst" would silently drop a cast.
+    if "dst" not in record and (near := difflib.get_close_matches("dst", record)):
+        raise ValueError(f'a case has no key "{near[0]}"; is it "dst"?')
     shape, axes = record["shape"], record["axes"]
     for key, values in (("shape", shape), ("axes", axes)):
         if not isinstance(values, list) or any(type(value) is not int for value in values):
@@ -63,7 +67,7 @@ def _case(record: object, number: int) -> Case:
         raise ValueError(f'"axes" must be a permutation of 0..{len(shape) - 1}')
     src, dst = as_dtype(record["src"]), as_dtype(record.get("dst", record["src"]))
     elementwise(src, dst)
-    group, name = str(record.get("group", "suite")), str(record.get("name", f"line{number}"))
+    group, name = str(record.get("group") or "suite"), str(record.get("name") or f"line{number}")
     return Case(group, name, tuple(shape), tuple(axes), src, dst)
 
 

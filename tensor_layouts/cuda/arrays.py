@@ -124,8 +124,8 @@ def copy(
     or one-element device arrays. ``fill`` pads a larger ``dst``. With ``tune``, the first call
     times the best few plans, waiting for the GPU, and remembers the winner on disk.
 
-    Keep a JAX source alive until the copy has run: JAX cannot be made to wait for it, and may
-    reuse the memory. The same goes for any array when ``stream`` is not its library's current one.
+    If ``stream`` is not the current one of PyTorch or CuPy, keep their arrays alive until the
+    copy has run, as for any work on another stream.
     """
     plain = fn is None and fill is None and not saturate and not tune and scalars == ()
     if stream is not None:

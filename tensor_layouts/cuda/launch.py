@@ -10,6 +10,7 @@ import numpy as np
 
 from tensor_layouts.cuda import driver
 from tensor_layouts.cuda.compiler import compile_cubin
+from tensor_layouts.cuda.holding import hold
 from tensor_layouts.cuda.views import Library, View, common_device, library_of, overlap
 from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.dtypes import DType
@@ -19,6 +20,8 @@ __all__ = ["Scalars", "launcher", "queue", "read_scalars"]
 
 
 def launcher(build: Build, sizes: Mapping[str, int], ordinal: int) -> driver.Launcher:
+    if (count := 2 + len(sizes) + len(build.request.scalars)) > driver.MAX_PARAMETERS:
+        raise ValueError(f"the kernel has {count} parameters; the limit is {driver.MAX_PARAMETERS}")
     gpu = driver.device(ordinal)
     function = gpu.load(compile_cubin(build.source, gpu.arch), build.request.name)
     return gpu.launcher(function, build.block_count(sizes), build.plan.threads, waits=True)
@@ -74,11 +77,16 @@ def queue(
         if stream is None or not library.has_one_stream
     ]
     chosen, *others = list(dict.fromkeys(s for s in streams if s is not None)) or [0]
-    for library, array in zip(libraries, arrays, strict=True):
-        if library.hand_over:
-            library.hand_over(array, chosen)
+    borrowed = [
+        (array, library.hand_over(array, chosen))
+        for library, array in zip(libraries, arrays, strict=True)
+        if library.hand_over
+    ]
+    gpu = driver.device(ordinal)
     for other in others:
-        driver.device(ordinal).order(other, chosen)
+        gpu.order(other, chosen)
     launch(chosen, arguments)
     for other in others:
-        driver.device(ordinal).order(chosen, other)
+        gpu.order(chosen, other)
+    if borrowed:
+        hold(borrowed, gpu, chosen)

@@ -38,7 +38,7 @@ def repeated(src: Any, dst: Any) -> bool:
     if call is None:
         return False
     launch, sizes, ordinal, low, high = call
-    if low < source - target < high:
+    if low < source - target < high or not source or not target:
         return False
     launch(_stream(ordinal), (source, target, *sizes))
     return True

@@ -52,8 +52,10 @@ def _read_torch(tensor: Any, written: bool) -> tuple[int, Geometry]:
         raise ValueError("the tensor is a lazy negation or conjugate; resolve it first")
     if written and tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise ValueError("dst requires grad, and autograd cannot see this copy; use torch.no_grad")
-    geometry = tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), False
-    return tensor.data_ptr(), geometry
+    pointer = tensor.data_ptr()
+    if not pointer and 0 not in tensor.shape:
+        raise ValueError("the tensor has no memory: its storage was freed, or it wraps another")
+    return pointer, (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), False)
 
 
 def _read_cupy(array: Any, written: bool) -> tuple[int, Geometry]:

@@ -18,38 +18,37 @@ from tensor_layouts.kernels.schedule import Schedule
 __all__ = ["WEIGHTS", "Cost", "estimate", "read_width", "terms"]
 
 WEIGHTS = {
-    "reads.overfetch": 0.2655,
-    "reads.short_runs": 0.0233,
-    "reads.short_runs_at_once": 0.0144,
-    "reads.split_lines": 0.0247,
-    "reads.split_lines_at_once": 0.0135,
-    "reads.split_line_pairs": 0.0066,
-    "reads.wasted_prefetch": 0.0456,
-    "reads.halo": 0.1636,
-    "reads.repeated": 0.0038,
-    "reads.pages": 0.0295,
-    "reads.direct_in_turn": 0.0066,
-    "reads.direct_narrow": 0.0054,
+    "reads.overfetch": 0.2648,
+    "reads.gaps": 1.2270,
+    "reads.short_runs": 0.0264,
+    "reads.short_runs_at_once": 0.0140,
+    "reads.split_lines": 0.0222,
+    "reads.split_lines_at_once": 0.0130,
+    "reads.split_line_pairs": 0.0067,
+    "reads.wasted_prefetch": 0.0513,
+    "reads.halo": 0.1638,
+    "reads.repeated": 0.0037,
+    "reads.pages": 0.0285,
+    "reads.direct_in_turn": 0.0067,
+    "reads.direct_narrow": 0.0053,
     "reads.direct_scattered": 0.0041,
-    "writes.split_sectors": 1.0884,
-    "writes.short_runs": 0.1877,
-    "writes.short_runs_at_once": 0.0128,
-    "writes.pages": 0.0383,
-    "writes.pages_at_once": 0.0249,
-    "writes.narrow": 0.0064,
-    "occupancy.too_little": 0.0006,
-    "occupancy.too_much": 0.0114,
-    "occupancy.too_much_direct": 0.0062,
+    "writes.split_sectors": 1.0906,
+    "writes.short_runs": 0.1974,
+    "writes.short_runs_at_once": 0.0129,
+    "writes.pages": 0.0382,
+    "writes.pages_at_once": 0.0243,
+    "writes.narrow": 0.0065,
+    "occupancy.too_little": 0.0003,
+    "occupancy.too_much": 0.0115,
+    "occupancy.too_much_direct": 0.0063,
     "occupancy.small_blocks": 0.0045,
-    "occupancy.few_blocks": 0.0147,
-    "occupancy.busy": 0.0209,
-    "instructions.setup": 0.0000,
-    "instructions.edges": 0.2624,
-    "instructions.many": 0.0294,
-    "instructions.too_many": 0.1016,
-    "instructions.bank_conflicts": 2.2582,
+    "occupancy.few_blocks": 0.0152,
+    "occupancy.busy": 0.0217,
+    "instructions.edges": 0.2575,
+    "instructions.too_many": 0.1432,
+    "instructions.bank_conflicts": 2.2448,
 }
-BASE = 0.9588
+BASE = 0.9592
 
 _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
@@ -117,6 +116,11 @@ class _Memory:
     def run(self, box: Sequence[float]) -> float:
         return self.pieces(box, SECTOR_BYTES)[0]
 
+    def spread(self, box: Sequence[float]) -> float:
+        """The bytes that a box's runs span, gaps included, for each distinct element."""
+        distinct = math.prod(box[k] for stride, k in self.axes if stride)
+        return math.prod(self.pieces(box, SECTOR_BYTES)) / distinct
+
     def pages(self, box: Sequence[float]) -> float:
         length, count = self.pieces(box, _PAGE_BYTES)
         return count * (1 + length / _PAGE_BYTES)
@@ -138,15 +142,15 @@ def terms(
     elements = math.prod(extents) / math.prod(grid)
     block_bytes = elements * (src_size + dst_size) / 2
     order = [(k, number(radix)) for k, radix in schedule.block_order]
+    tile = [n / math.ceil(n / t) for n, t in zip(extents, schedule.tile, strict=True)]
 
     def covered(span: int) -> list[float]:
         """The box that consecutive blocks cover while they move this many bytes."""
-        box, blocks = list(map(float, schedule.tile)), max(span / block_bytes, 1)
+        box, blocks = list(tile), max(span / block_bytes, 1)
         for k, radix in order:
             box[k], blocks = box[k] * min(radix, blocks), max(blocks / radix, 1)
         return list(map(min, box, extents))
 
-    tile = [n / math.ceil(n / t) for n, t in zip(extents, schedule.tile, strict=True)]
     at_once, in_l2 = covered(_AT_ONCE_BYTES), covered(_IN_L2_BYTES)
     reading = 2 * src_size / (src_size + dst_size)
     writing = 2 - reading
@@ -157,6 +161,7 @@ def terms(
     halo = 1 - schedule.unread / (sum(schedule.halo) * schedule.run_step or 1)
     found = {
         "reads.overfetch": reading * max(64 - src_grain, 0) / src_run,
+        "reads.gaps": reading * max(src.spread(in_l2) / src.spread(extents) - 1, 0),
         "reads.short_runs": reading * math.sqrt(64 / src_run),
         "reads.short_runs_at_once": 64 / src.run(tile),
         "reads.split_lines": max(256 - src_grain, 0) / src_run,
@@ -214,10 +219,8 @@ def _thread_terms(
         "occupancy.small_blocks": 2 * WARP / schedule.threads,
         "occupancy.few_blocks": 1 / schedule.resident_blocks**2,
         "occupancy.busy": work / slots * max(6.5 - in_flight, 0),
-        "instructions.setup": setup / slots,
         "instructions.edges": edges / slots,
-        "instructions.many": max(work / slots - 0.35, 0),
-        "instructions.too_many": max(work / slots - 0.7, 0),
+        "instructions.too_many": max(work / slots - 0.35, 0) ** 2,
         "instructions.bank_conflicts": conflicts / schedule.resident_blocks,
     }
 

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tensor_layouts.analysis.wavefronts import WavefrontReport
 from tensor_layouts.core.composed import LayoutExpr
 from tensor_layouts.core.display import Drawable
 from tensor_layouts.kernels import banks
@@ -68,6 +69,11 @@ class Plan(Drawable):
         if self.shared is None:
             return 0, 0
         return banks.measure(replace(self._parts[0], swizzle=None, padding=0))
+
+    @functools.cached_property
+    def reports(self) -> tuple[WavefrontReport, ...]:
+        """For a design of your own, the colliding lanes of its shared writes and reads."""
+        return ()
 
     def __str__(self) -> str:
         parts = ["\n".join(self._describe(part)) for part in self._parts]

@@ -149,7 +149,7 @@ def _reads_whole_vectors(schedule: Schedule) -> bool:
         and schedule.stores <= _MOST_THREADS
         and read_width(schedule) * size == schedule.width * problem.dst.itemsize == VECTOR_BYTES
         and problem.axes[0].src == 1
-        and problem.extents[0] * size >= SECTOR_BYTES
+        and (problem.extents[0] * size >= SECTOR_BYTES or len(problem.axes) == 1)
     )
 
 

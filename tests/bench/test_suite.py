@@ -60,6 +60,7 @@ def test_marks_line_ends_and_blank_lines(start, end):
         (line(axes=[0, 1, 1]), r"permutation of 0\.\.2"),
         (line(axes=[-1, 0, 1]), "permutation"),
         (line(src="float"), "unknown element type"),
+        (line(dts="float16"), 'no key "dts"'),
         (line(dst=None), "not an element type"),
         (line(dst="complex64"), "complex64"),
     ],

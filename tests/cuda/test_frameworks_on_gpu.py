@@ -216,3 +216,17 @@ def test_jax_is_a_source_only(torch, name):
     assert dst.tolist() == np.arange(12).reshape(3, 4).tolist()
     with pytest.raises(ValueError, match="read-only"):
         copy(dst, src)
+
+
+def test_a_jax_source_may_be_dropped_before_the_copy_has_run(torch):
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax", reason="needs a GPU with JAX")
+    full = jax.jit(lambda value: jax.numpy.full((512, 512), value, "float32"))
+    dst = torch.zeros(512, 512, device="cuda")
+    copy(full(0.0), dst)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(BUSY_CYCLES)
+        copy(full(1.0), dst)
+        jax.block_until_ready([full(2.0) for _ in range(8)])
+        assert (dst == 1).all()

@@ -1,5 +1,7 @@
 """Which stream a copy runs on, and which streams wait for which."""
 
+import weakref
+
 import pytest
 from support.fake_arrays import DLPack, Interface, JaxArray, Stream
 from support.fake_gpu import Launch, Wait
@@ -18,6 +20,7 @@ def by_kernel(src, dst, *, fn=None, **options):
 @pytest.fixture(params=[copy, by_kernel])
 def call(request, fake_gpu):
     yield request.param
+    fake_gpu.settle()
     assert fake_gpu.host_waits == 0
     assert fake_gpu.events == []
 
@@ -98,3 +101,22 @@ def test_only_sm_90_and_later_launch_early_and_the_kernel_then_waits(fake_gpu, c
         call(*(Interface(fake_gpu.zeros(8, ordinal=ordinal)) for _ in range(2)))
     assert fake_gpu.early == [True, False]
     assert "await_previous_kernel();" in fake_gpu.launched[0]
+
+
+def test_a_borrowed_source_lives_until_the_copy_has_run(fake_gpu, array, call):
+    src = array("jax")
+    alive = weakref.ref(src)
+    call(src, array("torch"))
+    del src
+    assert alive() is not None
+    fake_gpu.settle()
+    assert alive() is None
+
+
+def test_a_tensor_whose_storage_was_freed_is_refused(fake_gpu, array, call):
+    src, dst = array("torch"), array("torch")
+    call(src, dst)
+    src.data_ptr = src.get_device = lambda: 0
+    with pytest.raises(ValueError, match="no memory"):
+        call(src, dst)
+    assert len(fake_gpu.launched) == 1

@@ -15,7 +15,7 @@ import cuda.core
 import numpy as np
 from cuda.bindings import driver as bindings
 
-from tensor_layouts.cuda import arrays, compiler, driver, repeat, views
+from tensor_layouts.cuda import arrays, compiler, driver, holding, repeat, views
 from tensor_layouts.kernels import ir
 from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.indexing import evaluate
@@ -58,6 +58,7 @@ class FakeGpu:
         self.name, self.capabilities = "Fake H100", [(9, 0), (8, 0)]
         self.log, self.compiled, self.launched, self.early = [], [], [], []
         self.capturing, self.events, self.host_waits = set(), [], 0
+        self.relaxed_threads, self.work_done = set(), threading.Event()
         self.clock, self.seconds_of = 0.0, lambda source: 1e-3
         self.handwritten = {}
         """By name, what builds a kernel that is no `Build`: source -> function of parameters."""
@@ -226,8 +227,20 @@ class FakeGpu:
         return OK
 
     def cuEventSynchronize(self, event):
-        self.host_waits += 1
+        if threading.get_ident() in self.relaxed_threads:
+            assert self.work_done.wait(30)
+        else:
+            self.host_waits += 1
         return OK
+
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        self.relaxed_threads.add(threading.get_ident())
+        return OK
+
+    def settle(self):
+        """Let the GPU finish, and the thread that waits for it."""
+        self.work_done.set()
+        holding._waiter.submit(int).result()
 
     def cuEventElapsedTime(self, start, end):
         return *OK, (end.time - start.time) * 1000

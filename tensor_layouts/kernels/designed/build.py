@@ -65,7 +65,6 @@ class DesignedPlan(Plan):
 
     @functools.cached_property
     def reports(self) -> tuple[WavefrontReport, ...]:
-        """The cost of writing a whole tile to shared memory, and of reading it."""
         return _reports(self._design)
 
     @functools.cached_property
