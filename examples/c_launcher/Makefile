@@ -13,7 +13,7 @@ transpose: main.cpp transpose.cu
 	"$(NVCC)" -std=c++17 -arch=$(ARCH) -L"$(LIBRARIES)" $^ -o $@
 
 transpose.cu:
-	"$(TENSOR_LAYOUTS)" kernel "(M,N):(N,1)" "(M,N):(1,M)" --dtype uint32 \
+	$(TENSOR_LAYOUTS) kernel "(M,N):(N,1)" "(M,N):(1,M)" --dtype uint32 \
 		--arch $(ARCH) --name transpose --launcher --output $@
 
 .PHONY: clean

@@ -231,7 +231,7 @@ class _Printer:
                 vector = ELEMENT[size]
                 if size == 8 * len(parts):
                     vector = "ulonglong2" if size == 16 else "unsigned long long"
-                start = f"store<{vector}>({_at('dst', offset)}, "
+                start = f"write<{vector}>({_at('dst', offset)}, "
                 if len(parts) == 1:
                     yield listed(start, parts, ");", indent)
                 else:

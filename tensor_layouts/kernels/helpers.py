@@ -68,6 +68,11 @@ template <int A, int B, int C, int D>
     "joined": f"""{_INLINE} unsigned long long joined(unsigned low, unsigned high) {{
   return static_cast<unsigned long long>(high) << 32 | low;
 }}""",
+    "write": f"""// Writes global memory.
+template <class Vector>
+{_INLINE} void write(void* to, Vector v) {{
+  *static_cast<Vector*>(to) = v;
+}}""",
 }
 
 
@@ -107,8 +112,30 @@ def _read(vector: str, prefetch: int) -> str:
 }}"""
 
 
+# For each type of several words: PTX's name for it, its registers, and those as C++ inputs.
+_WRITES = {
+    "uint2": ("v2.u32", "{%1, %2}", '"r"(v.x), "r"(v.y)'),
+    "uint4": ("v4.u32", "{%1, %2, %3, %4}", '"r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)'),
+    "ulonglong2": ("v2.u64", "{%1, %2}", '"l"(v.x), "l"(v.y)'),
+}
+
+
+def _write(vector: str) -> str:
+    kind, registers, inputs = _WRITES[vector]
+    return f"""\
+#ifdef __CUDA_ARCH__
+// In PTX, because the compiler may split an assignment into one store for each word.
+template <>
+{_INLINE} void write<{vector}>(void* to, {vector} v) {{
+  asm volatile("st.global.{kind} [%0], {registers};"
+      :: "l"(to), {inputs});
+}}
+#endif"""
+
+
 def helpers_for(body: str, prefetch: int) -> list[str]:
     """The definitions that a kernel's body needs."""
-    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[<(]", body)]
     reads = [_read(vector, prefetch) for vector in _READS if f"read<{vector}>" in body]
-    return [_READ, *reads, *used] if reads else used
+    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[<(]", body)]
+    writes = [_write(vector) for vector in _WRITES if f"write<{vector}>" in body]
+    return [*([_READ] if reads else []), *reads, *used, *writes]

@@ -19,7 +19,7 @@ sizeof static static_assert static_cast std struct switch template this thread_l
 typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 
 _GENERATED = """Held await_copies await_previous_kernel bytes copy_async dst halves joined load read
-src store stream"""
+src store stream write"""
 
 _CUDA = """blockDim blockIdx clock64 dim3 gridDim libraryPropertyType llmax llmin max min threadIdx
 uint ullmax ullmin ulong umax umin ushort warpSize"""
@@ -29,7 +29,7 @@ _SYSTEM_CALLS = """bind chmod close closedir connect dlclose dlerror dlmopen dlo
 fchmod fcntl ftruncate get_nprocs getcwd getegid geteuid gethostname getpid gettimeofday getuid
 gnu_get_libc_version ioctl kill listen lseek madvise mkdir mkfifo mmap mprotect munmap nftw open
 opendir pipe poll readdir recvmsg rmdir sched_yield sendmsg setsockopt shmat shmctl shmdt shmget
-socket socketpair strstr syscall sysconf sysinfo uname unlink usleep write"""
+socket socketpair strstr syscall sysconf sysinfo uname unlink usleep"""
 
 _STDIO = """FILE clearerr ctermid cuserid fclose fcloseall fdopen feof ferror fflush fgetc fgetpos
 fgets fileno flockfile fmemopen fopen fopencookie fputc fputs fread freopen fseek fseeko fsetpos

@@ -1,9 +1,10 @@
 """examples/c_launcher, built by its own Makefile."""
 
 import os
+import shlex
 import shutil
 import subprocess
-import sysconfig
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ from support.gpu import needs_gpu
 from oracle.toolchain import find_nvcc
 from tensor_layouts.cuda import driver, is_available
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "c_launcher"
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples" / "c_launcher"
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +24,10 @@ def program(tmp_path_factory):
         shutil.copy(EXAMPLE / name, folder)
     settings = [
         f"NVCC={find_nvcc()}",
-        f"TENSOR_LAYOUTS={Path(sysconfig.get_path('scripts'), 'tensor-layouts')}",
+        f"TENSOR_LAYOUTS={shlex.quote(sys.executable)} -m tensor_layouts",
         f"ARCH={driver.device(0).arch if is_available() else 'sm_90'}",
     ]
-    made = subprocess.run(["make", *settings], cwd=folder, capture_output=True, text=True)
+    made = run("make", "-C", folder, *settings, PYTHONPATH=str(ROOT))
     assert made.returncode == 0, made.stdout + made.stderr
     return folder / "transpose"
 

@@ -2,10 +2,16 @@
 
 import pytest
 from support.copies import Copy, row_major
-from support.cuda_shim import Mapped
+from support.cuda_shim import HostKernels, Mapped
+from support.huge_copies import check_blocks, corner_blocks
 
 from tensor_layouts import Layout
 from tensor_layouts.kernels.batching import build_for_any_outer_extent
+from tensor_layouts.kernels.build import Request
+from tensor_layouts.kernels.dtypes import as_dtype
+from tensor_layouts.kernels.numerics import elementwise
+from tensor_layouts.kernels.operands import problems
+from tensor_layouts.kernels.problem import Side
 from tensor_layouts.kernels.simulate import simulate
 
 BATCHED = {
@@ -48,3 +54,20 @@ def test_extents_share_a_kernel_that_is_right_for_each(name, dtype):
 def test_irregular_strides_are_right_whichever_kernel_they_get(name):
     for extent in (1, 2, 5, 32, 160, 161):
         general_kernel(IRREGULAR[name](extent), "uint16")
+
+
+def test_a_large_batch_gets_a_kernel_that_also_serves_one_past_32_bits():
+    def layouts(n):
+        return row_major(n, 64, 3136), Layout((n, 64, 3136), (64 * 3136, 1, 64))
+
+    sides = Side(2), Side(2)
+    function = elementwise(as_dtype("f16"), as_dtype("f16"))
+    # The first extent that is seen may get a kernel of its own.
+    for extent in (24, 32):
+        parts = problems(*layouts(extent), *sides, pads=False, cost=0)
+        build, sizes = build_for_any_outer_extent(Request(parts, function))
+    assert [*sizes.values()] == [32]
+    host = HostKernels({"copy": build.source})
+    for extent in (1, 32, 30_001):
+        sizes = dict.fromkeys(sizes, extent)
+        check_blocks(host, build, *layouts(extent), sizes, corner_blocks(build, sizes))

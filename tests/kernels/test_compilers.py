@@ -1,5 +1,6 @@
 """The generated source under NVIDIA's two compilers. Neither needs a GPU."""
 
+import re
 import subprocess
 from dataclasses import replace
 
@@ -57,6 +58,18 @@ def test_compile_is_for_the_kernels_architecture():
 def test_nvcc_compiles_them_with_their_launchers_and_no_warning(arch, tmp_path):
     source = "\n".join(build.source + launcher_source(build.program) for build in builds())
     nvcc(tmp_path, source, f"-arch={arch}", "-c")
+
+
+def test_vector_stores_stay_whole_under_64_bit_offsets(tmp_path):
+    sources = {
+        "f32": Layout((64, 2048, N), (0, 1, 2048)),
+        "bf16": Layout((128, 4096, 32, N), (1, 4096, 128, 1 << 24)),
+        "f16": Layout((2048, 49, N), (49, 1, 2048 * 49)),
+        "f64": Layout((3, 1 << 21, N), (1 << 21, 1, 3 << 21)),
+    }
+    kernels = [copy_kernel(src, Layout(src.shape), t, name=t) for t, src in sources.items()]
+    nvcc(tmp_path, "".join(kernel.source for kernel in kernels), "-arch=compute_90", "-ptx")
+    assert set(re.findall(r"st\.global\.(\S+)", (tmp_path / "main.ptx").read_text())) == {"v4.u32"}
 
 
 REFUSALS = """

@@ -110,10 +110,15 @@ def _plain(
         lines += [f"{vector} value = {{}};", f"if (inside) value = {value};"]
     else:
         lines.append(f"const {vector} value = {value};")
-    if dst != "registers":
+    words = [f"value.{field}" for field in "xyzw"[: len(pieces)]] if len(pieces) > 1 else ["value"]
+    if dst == "registers":
+        return [*lines, *(f"{r} = {word};" for r, word in zip(pieces, words, strict=True))]
+    if dst == "shared" or len(words) == 1:
         return [*lines, f"*static_cast<{vector}*>(to) = value;"]
-    fields = [f".{field}" for field in "xyzw"] if len(pieces) > 1 else [""]
-    return [*lines, *(f"{r} = value{field};" for r, field in zip(pieces, fields, strict=False))]
+    # The compiler may split an assignment to global memory into one store for each word.
+    registers = ", ".join(f"%{k + 1}" for k in range(len(words)))
+    inputs = ['"l"(to)', *(f'"r"({word})' for word in words)]
+    return [*lines, *_assembly(f"st.global.v{len(words)}.u32 [%0], {{{registers}}};", [], inputs)]
 
 
 def _async(instruction: Instruction, guarded: bool) -> list[str]:

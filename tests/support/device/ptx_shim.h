@@ -85,6 +85,11 @@ void ptx(const char* opcode, Operands... operands) {
   if (has(opcode, "global.shared::cta")) return box(opcode, x[count - 1], x, false);
   if (has(opcode, "expect_tx")) return void(awaited_bytes += x[1]);
   if (has(opcode, "commit_group")) return;
+  if (has(opcode, "st.global.v")) {
+    assert(std::strstr(opcode, ".v")[2] - '0' == count - 1 && x[0] % (4 * (count - 1)) == 0);
+    for (int k = 1; k < count; ++k) reinterpret_cast<unsigned*>(x[0])[k - 1] = x[k];
+    return;
+  }
   assert(has(opcode, "cp.async.c") && x[0] % x[2] == 0 && x[1] % x[2] == 0);
   std::memset(shared_memory + x[0], 0, x[2]);
   const Bits read = count == 4 ? x[3] : x[2];
