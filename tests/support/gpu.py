@@ -6,7 +6,8 @@ from cuda.core import Device
 
 def _why_not():
     try:
-        Device()
+        # With no ordinal it probes for a context, which compute-sanitizer counts as an error.
+        Device(0)
     except Exception as error:  # the type differs by version, and between no driver and no device
         return f"needs a GPU: {type(error).__name__}: {error}".splitlines()[0]
     return None
