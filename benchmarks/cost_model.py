@@ -34,6 +34,8 @@ app = typer.Typer(add_completion=False)
 HALF = 1 << 30
 SHARED_ERROR = 0.7
 """How much of a case's common error the fit ignores: choosing well needs only differences."""
+STIFFNESS = 0.1
+"""The pull towards the current weights, which keeps those that a sweep says little about."""
 
 
 def request_for(case):
@@ -109,8 +111,11 @@ def fit(timings: list[Path]):
     times = np.hstack([t - SHARED_ERROR * np.average(t, 0, t**-8) for _, _, t in groups])
     # Schedules near their case's best matter most, and outliers count by their distance.
     trust = np.hstack([(t.min() / t) ** 3 / t for _, _, t in groups])
+    current = np.array([*cost.WEIGHTS.values(), cost.BASE])
+    pull = np.diag(STIFFNESS / (current + 0.01))
     for _ in range(12):
-        weights = nnls(sizes * trust[:, None], times * trust)[0]
+        equations = np.vstack([sizes * trust[:, None], pull])
+        weights = nnls(equations, np.hstack([times * trust, pull @ current]))[0]
         # So do slow ones that the model takes for the best.
         hopes = [(t, s @ weights - (s @ weights).min() + t.min()) for _, s, t in groups]
         importance = np.hstack([(t.min() / np.minimum(t, hope)) ** 8 / t for t, hope in hopes])

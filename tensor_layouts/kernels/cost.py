@@ -43,6 +43,7 @@ WEIGHTS = {
     "occupancy.too_much_direct": 0.0063,
     "occupancy.small_blocks": 0.0045,
     "occupancy.few_blocks": 0.0152,
+    "occupancy.few_and_little": 0.0790,
     "occupancy.busy": 0.0217,
     "instructions.edges": 0.2575,
     "instructions.too_many": 0.1432,
@@ -212,12 +213,15 @@ def _thread_terms(
     conflicts = max(wavefronts / block_bytes - 1 / 14, 0)
     overlapped = 1 if schedule.staged else 1 / schedule.passes
     in_flight = math.log2(schedule.resident_blocks * block_bytes * overlapped / 1024)
+    few_blocks = 1 / schedule.resident_blocks**2
     return {
         "occupancy.too_little": max(5.25 - in_flight, 0) ** 2,
         "occupancy.too_much": max(in_flight - 5.5, 0),
         "occupancy.too_much_direct": max(in_flight - 4.5, 0) * (not schedule.staged),
         "occupancy.small_blocks": 2 * WARP / schedule.threads,
-        "occupancy.few_blocks": 1 / schedule.resident_blocks**2,
+        "occupancy.few_blocks": few_blocks,
+        # A block past its barrier has no reads in flight, so the others must make up for it.
+        "occupancy.few_and_little": few_blocks * max(5.5 - in_flight, 0) * schedule.staged,
         "occupancy.busy": work / slots * max(6.5 - in_flight, 0),
         "instructions.edges": edges / slots,
         "instructions.too_many": max(work / slots - 0.35, 0) ** 2,
