@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tensor_layouts.algebra.product import blocked_product
-from tensor_layouts.algebra.queries import as_layout, rank, shape_of
+from tensor_layouts.algebra.queries import as_layout, as_layout_expr, rank, shape_of, size
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.coordinates import safe_div
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import as_int, as_scalar, ceil_div, public
+from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import (
     Tree,
     as_tuple,
@@ -70,7 +72,28 @@ def tile_to_shape(layout: Any, target_shape: Tree, order: Tree = None) -> Any:
     padded = block + (1,) * (len(target) - len(block))
     repeats = tuple(map(safe_div, target, padded))
     places = None if order is None else as_tuple(order)
-    return blocked_product(layout, make_ordered_layout(repeats, places))
+    result = blocked_product(layout, make_ordered_layout(repeats, places))
+    _check_blocks_apart(as_layout_expr(layout), as_layout_expr(result))
+    return result
+
+
+def _check_blocks_apart(block: LayoutExpr, tiled: LayoutExpr) -> None:
+    """A layout outside the block runs on past its size, and may then repeat its values."""
+    core = block
+    while isinstance(core, ComposedLayout) and isinstance(core.outer, Swizzle):
+        core = core.inner
+    if isinstance(core, Layout) or not block:
+        return
+    import numpy as np
+
+    from tensor_layouts.core.tables import table
+
+    distinct, total = (len(np.unique(table(x))) for x in (block, tiled))
+    if total * size(block) < distinct * size(tiled):
+        raise LayoutError(
+            "the block's outer function makes its copies overlap; tile the plain layout, "
+            "and put a swizzle outside it"
+        )
 
 
 @operation

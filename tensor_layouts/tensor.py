@@ -8,6 +8,7 @@ from typing import Any
 from tensor_layouts.algebra.queries import as_layout_expr, value_range
 from tensor_layouts.core.composed import LayoutExpr, LayoutHolder, slice_layout
 from tensor_layouts.core.display import Drawable
+from tensor_layouts.core.evaluate import check_fits_int64, magnitude
 from tensor_layouts.core.layout import Layout, merged_bindings
 from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public
@@ -214,6 +215,8 @@ def _moved(offset: Any, value: Any) -> Any:
     mixed = isinstance(offset, tuple) != isinstance(value, tuple)
     if mixed and not (type(number) is int and number == 0):
         raise TypeError(f"a coordinate and a number cannot be added: {offset} and {value}")
+    if is_array(value):
+        check_fits_int64(magnitude(offset) + magnitude(value))
     return offset + value
 
 

@@ -18,7 +18,7 @@ from tensor_layouts.algebra.queries import (
 )
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import are_disjoint, rank, union
-from tensor_layouts.core.composed import ComposedLayout, innermost
+from tensor_layouts.core.composed import ComposedLayout, innermost, require_numbers
 from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import Scalar, ceil_div, refusal
@@ -128,6 +128,7 @@ def _complement_composed(layout: ComposedLayout, bound: Any) -> Layout:
 
 def _complement_of_values(layout: ComposedLayout, bound: Any) -> Layout:
     """The inner layout's complement where it serves, else that of the values themselves."""
+    require_numbers(layout)
     image, (low, high) = _sorted_image(layout), value_range(layout)
     with contextlib.suppress(LayoutError):
         result = complement(innermost(layout), bound)
@@ -152,7 +153,7 @@ def _sorted_image(layout: ComposedLayout) -> Layout | None:
     """The layout that lists the distinct values in order, less the first, if there is one."""
     with contextlib.suppress(LayoutError):
         plain = compose_whole(Layout(2, 1), layout)
-        if isinstance(plain, Layout):
+        if isinstance(plain, Layout) and not plain._kind:
             flat.gaps(plain._modes)
             return from_modes(sorted((m for m in plain._modes if m[1]), key=lambda m: m[1]))
     import numpy as np

@@ -9,7 +9,13 @@ from tensor_layouts.algebra import linear
 from tensor_layouts.algebra.queries import as_layout_expr, size, value_range
 from tensor_layouts.algebra.tiler import as_tiler_layout, by_mode
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder, wrapped
+from tensor_layouts.core.composed import (
+    ComposedLayout,
+    LayoutExpr,
+    LayoutHolder,
+    has_symbols,
+    wrapped,
+)
 from tensor_layouts.core.layout import Layout, regroup, top_modes
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.strides import BASIS, XOR
@@ -134,7 +140,7 @@ def same_values(first: LayoutExpr, second: LayoutExpr) -> bool:
     images = linear.columns(first)
     if images is not None and images == linear.columns(second):
         return True
-    if size(first) > _LARGEST_CHECK:
+    if has_symbols(first) or has_symbols(second) or size(first) > _LARGEST_CHECK:
         return False
     from tensor_layouts.core.tables import first_difference, table
 

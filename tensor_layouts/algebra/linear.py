@@ -18,7 +18,7 @@ from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.layout import Layout, regroup
 from tensor_layouts.core.scalars import is_power_of_two, log2
 from tensor_layouts.core.strides import XOR, XorStride
-from tensor_layouts.core.swizzle import Swizzle, make_swizzle
+from tensor_layouts.core.swizzle import MAX_SWIZZLE_BITS, Swizzle, make_swizzle
 from tensor_layouts.core.tuples import Tree, leaves, product, transform_tuple
 from tensor_layouts.errors import LayoutError
 
@@ -95,6 +95,8 @@ def from_columns(images: Sequence[int], shape: Tree) -> LayoutExpr:
         bits = shared.bit_length() - low
         for distance in range(bits, seen.bit_length()):
             for shift in (distance, -distance)[: 1 + (distance <= low)]:
+                if low + bits + max(shift, 0) > MAX_SWIZZLE_BITS:
+                    continue
                 swizzle = Swizzle(bits, low + min(shift, 0), shift)
                 unswizzled = [swizzle(image) for image in images]
                 if are_disjoint(unswizzled):

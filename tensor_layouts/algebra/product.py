@@ -13,7 +13,13 @@ from tensor_layouts.algebra.queries import integer_modes, rank, value_range
 from tensor_layouts.algebra.tiler import as_tiler_layout, by_mode, spread, unzip
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import union
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, innermost, on_domain
+from tensor_layouts.core.composed import (
+    ComposedLayout,
+    LayoutExpr,
+    innermost,
+    on_domain,
+    require_numbers,
+)
 from tensor_layouts.core.layout import Layout, from_modes, top_modes
 from tensor_layouts.core.scalars import Scalar, as_int, ceil_div, log2
 from tensor_layouts.core.strides import SYMBOLIC, XOR
@@ -208,9 +214,13 @@ def _nested_product(block: Layout, tiler: LayoutExpr, count: int) -> LayoutExpr:
 def _above(block: Layout, tiler: Any, room: int) -> Any:
     """``(i, j) -> block(i) + room * tiler(j)``, for ``block(i) < room``, a power of two."""
     if isinstance(tiler, ComposedLayout):
-        if value_range(tiler.inner)[0] + tiler.offset < 0:
+        low, high = (end + tiler.offset for end in value_range(tiler.inner))
+        if low < 0:
             raise LayoutError(f"{tiler} passes a negative index to its outer function")
-        outer = _above(Layout(room, 1), tiler.outer, room)
+        outer = tiler.outer
+        if isinstance(outer, Layout | ComposedLayout):
+            outer = on_domain(outer, lambda plain: _reaching(plain, high))
+        outer = _above(Layout(room, 1), outer, room)
         return ComposedLayout(outer, _above(block, tiler.inner, room), offset=room * tiler.offset)
     if isinstance(tiler, Swizzle):
         return Swizzle(tiler.bits, tiler.base + log2(room), tiler.shift)
@@ -221,6 +231,16 @@ def _above(block: Layout, tiler: Any, room: int) -> Any:
     raised = linear.xor_strided(compose_whole(Layout(2, room), tiler))
     outer = Layout(linear.xor_strided(Layout(room, 1)), raised)
     return compose_whole(outer, _above(block, Layout(tiler.shape), room))
+
+
+def _reaching(layout: Layout, index: int) -> Layout:
+    """With the last mode doubled until it holds ``index``: compose is exact only within a size."""
+    require_numbers(layout)
+    if not layout._modes or not layout or index < flat.size(layout._modes):
+        return layout
+    *bounded, (extent, stride) = layout._modes
+    extent <<= (index // flat.size(layout._modes)).bit_length()
+    return from_modes([*bounded, (extent, stride)], layout._kind)
 
 
 def _product_of_xor_block(block: Layout, tiler: LayoutExpr, low: int, count: int) -> Any:

@@ -118,6 +118,11 @@ def cosize(obj: Any) -> Any:
         return 0
     if not isinstance(layout, Layout):
         return value_range(layout)[1] + 1
+    # Should a symbolic extent be 0, only a contiguous layout's formula gives 0 too.
+    if layout._kind & SYMBOLIC and [d for _, d in flat.coalesce(layout._modes)] != [1]:
+        for extent, _ in layout._modes:
+            if not extent >= 1:
+                raise refusal("", f"{extent} >= 1", extent)
     if layout._kind & BASIS:
         spans: dict[tuple[int, ...], Any] = {}
         for extent, stride in layout._modes:

@@ -11,7 +11,7 @@ from tensor_layouts.algebra.queries import as_layout_expr, integer_modes, size, 
 from tensor_layouts.analysis.overlap import count_offsets, leaves_no_hole, overlaps
 from tensor_layouts.core import bitmatrix
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, require_numbers
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import as_int
@@ -182,6 +182,7 @@ def _under_shared_swizzles(first: LayoutExpr, second: LayoutExpr) -> tuple[Layou
 
 def _outer_is_injective(layout: ComposedLayout) -> bool:
     """Whether the outer provably tells apart all the indices in the range that it is given."""
+    require_numbers(layout)
     outer, inner = layout.outer, layout.inner
     if not isinstance(outer, Layout | ComposedLayout) or not outer:
         return False

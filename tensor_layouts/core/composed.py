@@ -11,11 +11,16 @@ from tensor_layouts.core.evaluate import check_fits_int64, magnitude
 from tensor_layouts.core.layout import Layout, regroup
 from tensor_layouts.core.limits import check_depth
 from tensor_layouts.core.scalars import as_int, as_length, ceil_div, is_array
-from tensor_layouts.core.strides import BASIS, XOR, XorStride
+from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR, XorStride
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.swizzled import affine_modes, period_of
 from tensor_layouts.core.tuples import Tree, has_none, leaves, product
-from tensor_layouts.errors import LayoutError, UnsupportedComposedLayoutError, describe
+from tensor_layouts.errors import (
+    LayoutError,
+    UndecidableError,
+    UnsupportedComposedLayoutError,
+    describe,
+)
 
 __all__ = ["ComposedLayout", "LayoutExpr", "LayoutHolder", "on_domain", "slice_layout"]
 
@@ -86,7 +91,12 @@ class ComposedLayout(Drawable):
             return self._outer(self._offset + value)
         import numpy as np
 
-        return np.vectorize(lambda v: self._outer(self._offset + int(v)), otypes=[np.int64])(value)
+        return np.vectorize(self._outer_as_int64, otypes=[np.int64])(value)
+
+    def _outer_as_int64(self, value: Any) -> int:
+        result = as_int(self._outer(self._offset + int(value)), "the outer function's value")
+        check_fits_int64(abs(result))
+        return result
 
     def __getitem__(self, index: Any) -> Any:
         """One top-level mode of the inner layout, or a range of them, under the same outer."""
@@ -100,6 +110,9 @@ class ComposedLayout(Drawable):
 
     def __iter__(self) -> Iterator[Tree]:
         return (idx2crd(index, self.shape) for index in range(len(self)))
+
+    def __reversed__(self) -> Iterator[Tree]:
+        return (idx2crd(index, self.shape) for index in reversed(range(len(self))))
 
     def subs(self, bindings: Mapping[Any, Any] | None = None, /, **named: Any) -> ComposedLayout:
         """With symbols replaced, as in `Layout.subs`."""
@@ -183,6 +196,20 @@ def is_inverse_form(subject: Any) -> bool:
         if isinstance(subject, Swizzle):
             return True
     return False
+
+
+def has_symbols(layout: Any) -> bool:
+    if isinstance(layout, ComposedLayout):
+        return has_symbols(layout.outer) or has_symbols(layout.inner)
+    return isinstance(layout, Layout) and bool(layout._kind & SYMBOLIC)
+
+
+def require_numbers(layout: Any) -> None:
+    """Refuse symbols, for a question that is settled by a layout's values."""
+    if has_symbols(layout):
+        raise UndecidableError(
+            f"cannot decide this for every value of the symbols in {describe(layout)}; use subs"
+        )
 
 
 def _inner_of(subject: Any) -> Any:

@@ -42,9 +42,10 @@ def crd2flat(coord: Tree, shape: Tree = None) -> Any:
 @operation
 def crd2crd(crd: Tree, dst_shape: Tree, src_shape: Tree = None) -> Tree:
     """A coordinate in the nesting of ``dst_shape``. Merging modes needs ``src_shape``."""
-    if not isinstance(crd, tuple):
-        return idx2crd(crd, dst_shape) if isinstance(dst_shape, tuple) else public(as_index(crd))
-    if isinstance(dst_shape, tuple):
+    splits = isinstance(dst_shape, tuple | list)
+    if not isinstance(crd, tuple | list):
+        return idx2crd(crd, dst_shape) if splits else public(as_index(crd))
+    if splits:
         sources = [None] * len(crd) if src_shape is None else src_shape
         pairs = zip(matched(crd, dst_shape), matched(crd, sources), strict=True)
         return tuple(crd2crd(c, dst, src) for (c, dst), (_, src) in pairs)

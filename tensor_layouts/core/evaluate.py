@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensor_layouts.core.limits import check_depth
-from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public
+from tensor_layouts.core.scalars import as_int, as_scalar, is_array, public, refusal
 from tensor_layouts.core.strides import BASIS, XOR, ArithTuple, carryless_product, place
 from tensor_layouts.core.tuples import Tree, extents, matched
 from tensor_layouts.errors import LayoutError
@@ -56,6 +56,10 @@ def leaf_coordinates(coordinate: Tree, shape: Tree, depth: int = 0) -> list[Any]
     if is_array(index):
         check_fits_int64(sum(map(magnitude, radices)))
     sign = 1 - 2 * (index < 0)
+    if len(radices) > 1 and not is_array(index) and not index >= 0:
+        if not index <= 0:
+            raise refusal("", f"{index} >= 0", index)
+        sign = -1
     index, digits = index * sign, []
     for radix in radices[:-1]:
         digits.append(index % radix * sign)

@@ -123,6 +123,9 @@ class Layout(Drawable):
         """The coordinates, first mode fastest."""
         return (idx2crd(index, self._shape) for index in range(len(self)))
 
+    def __reversed__(self) -> Iterator[Tree]:
+        return (idx2crd(index, self._shape) for index in reversed(range(len(self))))
+
     def squeeze(self) -> Layout:
         """Without the modes of extent 1."""
         return Layout(*self.filter_shapes(self._shape, self._stride, 1))

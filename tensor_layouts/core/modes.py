@@ -188,12 +188,13 @@ def compose(
             pieces.append((count, sign * stride))
             if count == extent:
                 break
-            if extent % count != 0:
+            # Only symbols give a count of 1, when a radix hides that it is 1.
+            if extent % count != 0 or count == 1:
                 return [], refusal(
                     f"the mode {extent}:{step} leaves a mode of the outer layout after "
                     f"{count} steps, and {count} does not divide {extent}",
                     f"{extent} <= {count} or {count} divides {extent}",
-                    *(extent, count),
+                    *(extent, count, step),
                 )
             extent, step = extent // count, step * count
         groups.append(pieces)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensor_layouts.core import modes as flat
+from tensor_layouts.core.composed import require_numbers
 from tensor_layouts.core.evaluate import check_fits_int64
 from tensor_layouts.core.limits import check_enumerable
 from tensor_layouts.core.modes import Mode
@@ -23,6 +24,7 @@ Table: TypeAlias = NDArray[np.int64]
 
 def table(layout: Any) -> Table:
     """Every value of a layout of integer offsets, in 1-D index order."""
+    require_numbers(layout)
     count = as_int(product(layout.shape), "to enumerate a layout, its size")
     check_enumerable(count)
     if count == 0:

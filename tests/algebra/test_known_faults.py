@@ -104,3 +104,42 @@ def test_a_swizzle_may_reach_above_its_inner_layout():
     layout = compose(Swizzle(1, 0, -2), Layout(4, 1))
     assert values(layout) == [0, 5, 2, 7]
     assert to_F2_matrix(layout) == [[1, 0], [0, 1], [1, 0]]
+
+
+def test_an_inverse_form_that_runs_past_its_outer_has_no_left_inverse_by_parts():
+    form = ComposedLayout(Layout((2, 2), (2, 1)), Swizzle(1, 0, 1), offset=2)
+    with pytest.raises(LayoutError, match="does not lead back"):
+        tl.left_inverse(form)
+
+
+def test_the_complement_of_xor_strides_under_a_layout():
+    inner = Layout((2, 2), (tl.XorStride(1), tl.XorStride(3)))
+    assert tl.complement(ComposedLayout(Layout(8), inner), 8) == Layout(2, 4)
+
+
+def test_a_matrix_too_wide_for_a_swizzle_gets_xor_strides():
+    matrix = np.eye(140, dtype=int) + np.eye(140, k=130, dtype=int)
+    assert from_F2_matrix(matrix, 2**140)(1 << 135) == 1 << 135 | 1 << 5
+
+
+@pytest.mark.parametrize("layout", [Layout((2, 3)), TILE])
+def test_reversed_gives_the_coordinates(layout):
+    assert list(reversed(layout)) == list(layout)[::-1]
+
+
+def test_crd2crd_takes_lists():
+    assert tl.crd2crd(5, [2, 3]) == (1, 2)
+    assert tl.crd2crd([1, 2], 6, [2, 3]) == 5
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [
+        (ComposedLayout(lambda x: x / 2, Layout(4)), TypeError),
+        (ComposedLayout(lambda x: x << 70, Layout(4)), LayoutError),
+        (tl.Tensor(Layout(4), 2**63 - 2), LayoutError),
+    ],
+)
+def test_index_arrays_neither_truncate_nor_wrap(function, error):
+    with pytest.raises(error):
+        function(np.arange(4))

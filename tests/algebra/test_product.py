@@ -142,3 +142,28 @@ def test_an_xor_block_gives_xor_strides():
 def test_overlapping_blocks_are_refused():
     with pytest.raises(LayoutError, match="overlap"):
         logical_product(Layout((2, 2), (1, 1)), 2)
+
+
+def test_tiling_refuses_an_outer_layout_that_runs_on_into_itself():
+    with pytest.raises(LayoutError, match="copies overlap"):
+        tl.tile_to_shape(tl.compose(Layout((8, 64), (72, 1)), Swizzle(3, 3, 3)), (16, 64))
+    padded = ComposedLayout(Layout((64, 8), (1, 72)), Layout((64, 8)))
+    assert tl.tile_to_shape(padded, (64, 16))(0, 9) == 9 * 72
+
+
+@given(some.gapped(POWERS, 8), some.xor_layouts(4), some.plain(8), st.integers(0, 20))
+def test_a_tiler_may_run_past_the_end_of_its_outer(block, outer, inner, offset):
+    tiler = ComposedLayout(outer, inner, offset=offset)
+    if (result := attempt(logical_product, block, tiler)) is not None:
+        check(block, tiler, result)
+
+
+def test_a_tiler_may_run_past_an_xor_mode_of_extent_one():
+    tiler = ComposedLayout(Layout((2, 1), (tl.XorStride(1), tl.XorStride(2))), Layout(4))
+    assert values(logical_product(Layout(2), tiler)) == list(range(8))
+
+
+def test_a_tiler_with_the_inverse_form_outside_is_refused():
+    inverse = tl.left_inverse(ComposedLayout(Swizzle(2, 1, 3), Layout(32), offset=-4))
+    with pytest.raises(tl.UnsupportedComposedLayoutError, match="logical_product"):
+        logical_product(Layout(2), ComposedLayout(inverse, Layout(8)))

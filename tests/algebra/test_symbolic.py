@@ -167,3 +167,23 @@ def test_a_symbol_keeps_its_parity():
 def test_an_extent_must_be_a_whole_number_for_every_value(extent):
     with pytest.raises((LayoutError, TypeError)):
         Layout(extent, 1)
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands"),
+    [
+        (tl.logical_product, (Layout((M * M + M, N), (1, M * M + M + 1)), 2)),
+        (Layout((4, 8), (8, 1)), (M - N,)),
+        (tl.cosize, (Layout(M - 1, 3),)),
+        (tl.cosize, (tl.ComposedLayout(Layout(M, 2), Layout(4)),)),
+        (tl.complement, (tl.ComposedLayout(Layout(M), Layout(4)),)),
+        (tl.right_inverse, (tl.ComposedLayout(tl.Swizzle(3, 3, 3), Layout((8 * M, 64))),)),
+    ],
+)
+def test_what_depends_on_a_symbol_is_undecidable(operation, operands):
+    with pytest.raises(tl.UndecidableError):
+        operation(*operands)
+
+
+def test_an_index_that_is_never_positive_divides_toward_zero():
+    assert Layout((4, 8), (8, 1))(1 - M).subs(M, 2) == -8
