@@ -39,7 +39,7 @@ def evaluate(
       tensor-layouts eval "compose((6,2):(8,2), (4,3):(3,1))" --explain
       tensor-layouts eval "A=(_8,_64):(_64,_1)" "zipped_divide(A, (4,8))" "A(1,2)"
     """
-    with reading(expressions, file, shape) as reader:
+    with reading(expressions, file, shape, offsets=True) as reader:
         values = reader.values()
     working = [*map(_working, reader.steps)] if explain else []
     if as_json:

@@ -64,7 +64,7 @@ def read_dtype(text: str) -> DType:
 
 @contextmanager
 def reading(
-    arguments: Sequence[str] | None, file: Path | None, shape: str | None
+    arguments: Sequence[str] | None, file: Path | None, shape: str | None, *, offsets: bool = False
 ) -> Iterator[Reader]:
     """A reader of all the input as one text, whose errors name the argument or file at fault."""
     from tensor_layouts.notation.grammar import statements
@@ -76,7 +76,7 @@ def reading(
         with _located([source]):
             statements(source[1])
     with _located(sources):
-        yield Reader(_SEPARATOR.join(text for _, text in sources), shape=sizes)
+        yield Reader(_SEPARATOR.join(text for _, text in sources), shape=sizes, offsets=offsets)
 
 
 def _sources(arguments: Sequence[str], file: Path | None) -> list[tuple[str, str]]:

@@ -15,11 +15,14 @@ from tensor_layouts.cli.outputs import check_source_path, print_json
 from tensor_layouts.core.composed import LayoutExpr
 from tensor_layouts.core.scalars import is_symbolic
 from tensor_layouts.core.tuples import congruent, leaves
+from tensor_layouts.tensor import Tensor
 
 if TYPE_CHECKING:
     from tensor_layouts.kernels import Plan
 
 __all__ = ["kernel", "plan_fields"]
+
+_Operand = LayoutExpr | Tensor
 
 
 def kernel(
@@ -70,8 +73,11 @@ def kernel(
         raise typer.BadParameter("a .cubin holds no host code", param_hint="--launcher")
     if output is not None and not is_cubin:
         check_source_path(output)
-    with reading(layouts, file, shape) as reader:
-        src, dst = map(as_layout_expr, reader.layouts(count=2))
+    with reading(layouts, file, shape, offsets=True) as reader:
+        src, dst = (
+            side if isinstance(side, Tensor) else as_layout_expr(side)
+            for side in reader.layouts(count=2)
+        )
     if fill is None:
         dst = _sharing_extents(src, dst, reader.unknowns)
     made = copy_kernel(
@@ -110,7 +116,7 @@ def plan_fields(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _sharing_extents(src: LayoutExpr, dst: LayoutExpr, unknowns: Collection[str]) -> LayoutExpr:
+def _sharing_extents(src: _Operand, dst: _Operand, unknowns: Collection[str]) -> _Operand:
     """Each ``?`` is a symbol of its own, but a copy's two sides have the same extents."""
     if not congruent(src.shape, dst.shape):
         return dst

@@ -64,6 +64,12 @@ def swizzle(
     element_bytes = read_dtype(dtype).itemsize
     with reading(layouts, file, shape) as reader:
         tile, *threads = map(as_layout_expr, reader.layouts())
+    for tv in threads:
+        if tv in reader.placed and reader.placed[tv].shape != product_each(tile.shape):
+            raise LayoutError(
+                f"a Triton access is of a tensor of shape {reader.placed[tv].shape}, "
+                f"and the tile's is {product_each(tile.shape)}"
+            )
     vectors = _one_each(vector or [1], len(threads) or 2, "--vector")
     instructions = _one_each(instruction or ["store"], len(vectors), "--instruction")
     if not threads and any(name.startswith(("ldmatrix", "stmatrix")) for name in instructions):

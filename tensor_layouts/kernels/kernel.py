@@ -98,6 +98,8 @@ class CopyKernel:
     ) -> None:
         if not isinstance(arch, str) or not re.fullmatch(r"sm_[0-9]{2,3}[af]?", arch):
             raise ValueError(f"arch must be a real architecture such as 'sm_90', not {arch!r}")
+        if int(arch[3:].rstrip("af")) < 75:
+            raise ValueError(f"arch must be sm_75 or later, which CUDA 13 compiles for, not {arch}")
         if not ir.is_c_name(name):
             raise ValueError(f"name must be a C identifier that is not reserved, not {name!r}")
         if not is_power_of_two(as_int(alignment, "alignment")):

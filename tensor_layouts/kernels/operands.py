@@ -200,7 +200,10 @@ def problems(
     axes = _refine(src.plain._modes, dst.plain._modes)
     if axes is None:
         if src.plain._kind | dst.plain._kind:
-            raise LayoutError("the symbolic shapes have no common refinement")
+            raise LayoutError(
+                f"the symbolic shapes {src.plain.shape} and {dst.plain.shape} have no common "
+                "refinement. Give both sides one shape: (M,N):(N,1) to (M,N):(1,M) transposes"
+            )
         src = src.by_index(count)
         axes = _refine(src.plain._modes, dst.plain._modes) or []
     return (canonical(axes, src.side, dst.side, conversion_cost=cost),)

@@ -9,11 +9,11 @@ import functools
 import math
 from typing import Any
 
-from tensor_layouts.core.scalars import as_int, is_symbolic
+from tensor_layouts.core.scalars import as_int, as_scalar, is_symbolic, public
 from tensor_layouts.core.strides import ScaledBasis, XorStride
 from tensor_layouts.errors import LayoutError, describe
 
-__all__ = ["FUNCTIONS", "binary", "literal", "signed", "symbol"]
+__all__ = ["FUNCTIONS", "binary", "integer_binary", "literal", "signed", "symbol"]
 
 MAX_NUMBER_BITS = 1024
 MAX_EXPRESSION = 1024
@@ -72,6 +72,23 @@ def binary(operator: str, left: Any, right: Any) -> Any:
         return _bounded(sympy.Mod(left, right))
     quotient = sympy.Mul(left, sympy.Pow(right, -1))
     return _bounded(quotient if operator == "/" else sympy.floor(quotient))
+
+
+def integer_binary(operator: str, left: Any, right: Any) -> Any:
+    """`binary`, but ``/`` rounds toward zero as in C++."""
+    exact = binary(operator, left, right)
+    if operator not in ("/", "%") or (type(exact) is int and (operator == "/" or exact == 0)):
+        return exact
+    dividend, divisor = (as_scalar(_unwrapped(x), "an operand") for x in (left, right))
+    signs = [1 if x >= 0 else -1 if x <= 0 else 0 for x in (dividend, divisor)]
+    if operator == "%" and signs == [1, 1]:
+        return exact
+    if operator == "%" or 0 in signs:
+        spelling = "Mod(a, b)" if operator == "%" else "floor(a/b)"
+        raise LayoutError(
+            f"C++ and Python disagree on {operator!r} if an operand is negative; write {spelling}"
+        )
+    return _bounded(public(abs(dividend) // abs(divisor) * math.prod(signs)))
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -90,7 +90,10 @@ def to_dsl(layout: Any) -> str:
         return f"cute.make_swizzle({part.bits}, {part.base}, {part.shift})"
     if isinstance(part, ComposedLayout):
         if not isinstance(part.inner, Layout) or isinstance(part.outer, ComposedLayout):
-            raise LayoutError("the DSL composes one swizzle or layout with one plain layout")
+            raise LayoutError(
+                "the DSL composes one swizzle or layout with one plain layout, and in CuTe's terms "
+                f"this is the longer chain {describe(part)}. C++ can spell it"
+            )
         return (
             f"cute.make_composed_layout({to_dsl(part.outer)}, {part.offset}, {to_dsl(part.inner)})"
         )

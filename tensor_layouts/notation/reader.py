@@ -20,6 +20,7 @@ from tensor_layouts.notation.grammar import Node, statements
 from tensor_layouts.notation.pointers import Offset, Pointer, chain, element_bits, printed_pointer
 from tensor_layouts.notation.triton import Encoding, Placed, place
 from tensor_layouts.notation.vocabulary import CONSTANTS, CONSTRUCTORS, OPERATIONS
+from tensor_layouts.tensor import Tensor
 
 __all__ = ["Reader", "Step"]
 
@@ -37,9 +38,14 @@ _MOST_SYMBOLIC = 1024
 
 
 class Reader:
-    """Reads one text. Each ``?`` in it becomes a new symbol, listed in ``unknowns``."""
+    """Reads one text. Each ``?`` in it becomes a new symbol, listed in ``unknowns``.
 
-    def __init__(self, text: str, *, shape: Sequence[int] | None = None) -> None:
+    With ``offsets``, a `Tensor` that has one stays a tensor. Otherwise it gives its layout.
+    """
+
+    def __init__(
+        self, text: str, *, shape: Sequence[int] | None = None, offsets: bool = False
+    ) -> None:
         if not isinstance(text, str):
             raise TypeError(f"expected text, not {type(text).__name__} {describe(text)}")
         if not isinstance(shape, tuple | list | None):
@@ -52,6 +58,9 @@ class Reader:
         self._values: dict[str, Any] = {}
         self._pending: set[str] = set()
         self._symbolic = 0
+        self._keeps_offsets = offsets
+        self._fractions: set[int] = set()
+        """Where in the text a ``/`` is exact, because a function rounds it later."""
         taken = set(re.findall(r"\w+", text))
         self._unused = (name for n in itertools.count() if (name := f"n{n}") not in taken)
         self.unknowns: list[str] = []
@@ -64,7 +73,7 @@ class Reader:
         """`values`, which must be layouts, swizzles or tiles, and ``count`` if that is given."""
         results = self._results()
         for node, value in results:
-            if not is_layout(value) and not isinstance(value, Swizzle | Tile):
+            if not is_layout(value) and not isinstance(value, Swizzle | Tile | Tensor):
                 problem = f"expected a layout such as (4,8):(1,4), found {describe(value)}"
                 raise self._error(node, problem)
         if count is not None and len(results) != count:
@@ -161,13 +170,20 @@ class Reader:
                     raise self._error(part, problem)
         operands = [self._value(child) for child in node.children[::2]]
         if node.text == "o":
-            return self._apply(node, chain, operands)
+            start = operands[0].value if isinstance(operands[0], Offset) else 0
+            return self._starting_at(node, self._apply(node, chain, operands), start)
         if node.text == ":":
             return self._apply(operators[0], _shape_and_stride, *operands)
         value = operands[0]
         for operator, operand in zip(operators, operands[1:], strict=True):
-            value = self._apply(operator, arithmetic.binary, operator.text, value, operand)
+            exact = operator.text == "/" and operator.at in self._fractions
+            binary = arithmetic.binary if exact else arithmetic.integer_binary
+            value = self._apply(operator, binary, operator.text, value, operand)
         return value
+
+    def _starting_at(self, node: Node, layout: Any, offset: Any) -> Any:
+        keeps = self._keeps_offsets and offset != 0
+        return self._apply(node, Tensor, layout, offset) if keeps else layout
 
     def _definition(self, node: Node) -> Any:
         if node.text not in self._values:
@@ -208,10 +224,12 @@ class Reader:
             return self._value(first.children[1])
         function = CONSTRUCTORS.get(name) or OPERATIONS.get(name)
         if function is None:
-            close = difflib.get_close_matches(name, [*CONSTRUCTORS, *OPERATIONS], n=1)
+            close = difflib.get_close_matches(name, [*CONSTRUCTORS, *OPERATIONS, *CONSTANTS], n=1)
             hint = f"; did you mean {close[0]}?" if close else ""
             raise self._error(node, f"expected a known type or function, found {name!r}{hint}")
         items = first.children
+        if name in ("floor", "ceiling"):
+            self._fractions.update(part.at for part in _walk(first, _is_arithmetic))
         if first.kind == "<" and (name in OPERATIONS or (rest and rest[0].children)):
             if name not in _TEMPLATE_FUNCTIONS or not rest:
                 raise self._error(first, f"expected {name} to have one list of arguments")
@@ -265,6 +283,12 @@ class Reader:
             return self._place(items[1], encoding, shape)
         if not items or items[0].kind == "dimensions":
             raise self._error(node, "expected a tensor with a layout")
+        if node.children[0].kind == "(":
+            given = [self._keywords(node.children[0].children).get("offset"), *items[1:2]]
+            offset = next((self._value(item) for item in given if item is not None), 0)
+            return self._starting_at(
+                node, self._apply(node, chain, [self._value(items[0])]), offset
+            )
         return self._apply(node, chain, [self._pointer(items[:-1]), self._value(items[-1])])
 
     def _dimensions(self, node: Node) -> tuple[int, ...]:
@@ -280,6 +304,10 @@ class Reader:
         known = (n for n in names if _unqualified(n) in _SWIZZLES or n.text in self._defined)
         swizzles = (value for value in map(self._value, known) if isinstance(value, Swizzle))
         return Pointer(next(filter(None, widths), None), next(addresses, 0), next(swizzles, None))
+
+
+def _is_arithmetic(node: Node) -> bool:
+    return node.kind != "name"
 
 
 def _leads_to_elements(node: Node) -> bool:

@@ -75,3 +75,13 @@ def test_demo_fails_when_the_result_is_wrong(run, monkeypatch):
 @needs_gpu
 def test_demo_runs_on_the_gpu(run):
     assert run("demo", "--json").records()[0]["ran_on"] == "gpu"
+
+
+def test_kernel_keeps_a_tensors_offset(run):
+    made = copy_kernel(tensor_layouts.Tensor(parse("8:-1"), 7), parse("8:1"), "f32")
+    for text in ("Tensor(8:-1, offset=7)", "Tensor(Layout(8, -1), 7)", "{7} ∘ 8 : -1"):
+        assert run("kernel", text, "8:1", "--dtype=f32").out == made.source
+
+
+def test_kernel_names_the_oldest_architecture(run):
+    assert "sm_75 or later" in run(*TRANSPOSE, "--arch=sm_61").err

@@ -126,3 +126,16 @@ def test_swizzle_rearranges_a_tile_that_scatters_vectors(run):
     (record,) = run(*arguments, "--json").records()
     assert (record["accesses"][0]["before"], record["conflict_free"]) == (None, True)
     assert "does not keep the vectors whole" in run(*arguments).out
+
+
+def test_eval_keeps_a_tensors_offset(run):
+    assert run("eval", "T=Tensor((8, 8) : (64, 1), offset=100)", "T(1,2)").out == "166\n"
+
+
+def test_swizzle_refuses_a_triton_access_of_another_shape(run):
+    access = (
+        "#ttg.blocked<{sizePerThread=[1,1],threadsPerWarp=[1,32],warpsPerCTA=[4,1],order=[1,0]}>"
+    )
+    options = access, "--shape=32x32", "--dtype=f32"
+    assert "shape (32, 32)" in run("swizzle", "(64,64):(64,1)", *options).err
+    assert "none, conflict-free" in run("swizzle", "(32,32):(32,1)", *options).out

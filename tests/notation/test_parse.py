@@ -177,3 +177,19 @@ tensor_layouts.parse("Sw<3,4,3> o smem_ptr[16b](unset) o Layout<Shape<_8,Int<64>
 assert not {"sympy", "numpy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("constexpr int k = (100 + 63) / 64 * 64; Layout<Int<k>>", Layout(128)),
+        ("Layout<Int<100 / 64 * 64>>", Layout(64)),
+        ("Layout<_4, Int<-7 / 2>>", Layout(4, -3)),
+        ("make_layout((M + 63) / 64 * 64)", Layout(128)),
+        ("make_layout(M % 64, -M / 8)", Layout(36, -12)),
+        ("floor(M/8 + 1/2) : ceiling(M/8)", Layout(13, 13)),
+        ("k = M / 8; floor(k/2 + k/2) : 1", Layout(12)),
+    ],
+)
+def test_a_slash_rounds_toward_zero_outside_floor_and_ceiling(text, expected):
+    assert parse(text).subs(M=100) == expected

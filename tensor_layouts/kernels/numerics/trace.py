@@ -95,6 +95,12 @@ class Value:
     def __repr__(self) -> str:
         return f"<traced {self.op}>"
 
+    def __getattr__(self, name: str) -> NoReturn:
+        # NumPy and Python probe for special names, and expect to be told no.
+        if name.startswith("_"):
+            raise AttributeError(name)
+        _unsupported(f".{name}")()
+
     def __pos__(self) -> Value:
         return self
 

@@ -40,6 +40,7 @@ def repeated(step, count):
         (lambda x: 0 < x < 1, "chained comparison"),
         (lambda x: math.sqrt(x), "`math`"),
         (lambda x: round(x), "round_even"),
+        (lambda x: x.clamp(0, 1), r"\.clamp on a traced value"),
         (lambda x: x**2, r"\*\*"),
         (lambda x: 5 % x, "%"),
         (lambda x: np.where(x > 0, x, 0), "NumPy's functions"),
