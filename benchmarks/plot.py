@@ -1,6 +1,8 @@
-"""Plot a report of ``tensor-layouts bench``: each library's cases, from slowest to fastest.
+"""Plot reports of ``tensor-layouts bench``: each library's cases, from slowest to fastest.
 
-python benchmarks/plot.py report.json docs/images/speed.svg
+python benchmarks/plot.py docs/images/speed.svg report.json ...
+
+A group is taken from the first report that has it.
 """
 
 import json
@@ -21,13 +23,15 @@ LIBRARIES = {
 }
 
 
-def main(report: Path, picture: Path):
-    results = json.loads(report.read_text())
-    groups = results["groups"]
+def main(picture: Path, reports: list[Path]):
+    groups = {}
+    for path in reports:
+        results = json.loads(path.read_text())
+        for group in results["groups"]:
+            groups.setdefault(group, [c["shares"] for c in results["cases"] if c["group"] == group])
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
-    for panel, group in zip(panels, groups, strict=True):
-        cases = [case["shares"] for case in results["cases"] if case["group"] == group]
+    for panel, (group, cases) in zip(panels, groups.items(), strict=True):
         panel.axhline(1, color="black", linewidth=0.6)
         for name, (label, colour) in LIBRARIES.items():
             if shares := sorted(case[name] for case in cases if name in case):

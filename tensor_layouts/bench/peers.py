@@ -16,6 +16,9 @@ from tensor_layouts.kernels.dtypes import DType
 
 __all__ = ["PEERS", "installed"]
 
+_MOST_JAX_AXES = 8
+"""A compile cannot be interrupted, and a run with a case of rank 24 stalled for minutes."""
+
 
 def _bytes(buffer: DeviceBuffer, case: Case, dtype: DType) -> DeviceView:
     return buffer.view("uint8", [case.elements * dtype.itemsize])
@@ -60,6 +63,8 @@ def _cupy(rig: Rig, case: Case) -> float:
 
 
 def _jax(rig: Rig, case: Case) -> float:
+    if len(case.shape) > _MOST_JAX_AXES:
+        raise ValueError(f"not tried above rank {_MOST_JAX_AXES}, where JAX may not finish")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 

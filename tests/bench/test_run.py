@@ -3,6 +3,7 @@
 import pytest
 from support.fake_rig import FakeRig
 
+from tensor_layouts.bench.peers import _jax
 from tensor_layouts.bench.run import OURS, measure, report
 from tensor_layouts.bench.suite import Case
 from tensor_layouts.kernels.dtypes import as_dtype
@@ -55,3 +56,9 @@ def test_a_tiny_share_is_not_rounded_to_zero(rig):
     rig.shares = {"a": {"slow": 1e-6}}
     summary = report_on(rig, only="ab")["groups"]["only"]["slow"]
     assert summary == {"geometric_mean": 1e-3, "worst": 1e-6, "cases": 2}
+
+
+def test_jax_is_not_given_a_rank_that_may_stall_the_run():
+    case = Case("", "", (2,) * 24, tuple(range(24))[::-1], as_dtype("f64"), as_dtype("f64"))
+    with pytest.raises(ValueError, match="above rank 8"):
+        _jax(None, case)
