@@ -90,4 +90,5 @@ def test_the_manuals_pictures_are_current(tmp_path):
         {path.name: path.read_text(encoding="utf-8") for path in folder.glob("*.svg")}
         for folder in (tmp_path, IMAGES)
     )
+    del kept["speed.svg"]  # plotted from timings on a GPU
     assert fresh == kept, "run python docs/images/make.py"
