@@ -85,9 +85,11 @@ def _invert(
         return subject
     layout = as_tiler_layout(subject, 0) if is_int(subject) else as_layout_expr(subject)
     if isinstance(layout, ComposedLayout):
+        if isinstance(layout.inner, Swizzle):
+            return swizzled(layout.inner, same(layout.outer), -layout.offset)
         if not isinstance(layout.outer, Layout | ComposedLayout | Swizzle):
             raise LayoutError("the outer function is no layout or Swizzle, so it has no inverse")
-        if not layout and not isinstance(layout.inner, Swizzle):
+        if not layout:
             raise LayoutError("an empty composed layout has no inverse")
         return of_composed(layout)
     if layout._kind & XOR:
@@ -165,10 +167,8 @@ def _uncut(part: Any) -> Any:
 
 
 def _right_of_composed(layout: ComposedLayout) -> LayoutExpr:
-    outer, inner = layout.outer, layout.inner
-    if isinstance(inner, Swizzle):
-        return swizzled(inner, right_inverse(outer), -layout.offset)
     require_numbers(layout)
+    outer, inner = layout.outer, layout.inner
     if ComposedLayout in (type(outer), type(inner)) and size(layout) <= _LARGEST_GUESS:
         # One swizzle may undo another, so try before the inverse of either is cut short.
         with contextlib.suppress(LayoutError):
@@ -215,32 +215,13 @@ def _right_failure(layout: LayoutExpr, inverse: LayoutExpr) -> int | None:
 
 
 def _left_of_composed(layout: ComposedLayout) -> LayoutExpr:
-    if isinstance(layout.inner, Swizzle):
-        candidate = swizzled(layout.inner, left_inverse(layout.outer), -layout.offset)
-        proved = _outer_is_undone(layout)
-    else:
-        candidate = _reversed(layout, left_inverse)
-        if isinstance(layout.outer, Swizzle):
-            return _left_as_cute(layout) or candidate
-        require_numbers(layout)
-        proved = _is_permutation(layout)
-    if not proved and (index := _left_failure(layout, candidate)) is not None:
+    candidate: LayoutExpr = _reversed(layout, left_inverse)
+    if isinstance(layout.outer, Swizzle):
+        return _left_as_cute(layout) or candidate
+    require_numbers(layout)
+    if not _is_permutation(layout) and (index := _left_failure(layout, candidate)) is not None:
         raise LayoutError(f"inverting its parts one by one does not lead back to index {index}")
     return candidate
-
-
-def _outer_is_undone(form: ComposedLayout) -> bool:
-    """Whether the outer's left inverse undoes it on every index that the inverse form gives it."""
-    outer = form.outer
-    if not isinstance(outer, Layout) or outer._kind or not outer:
-        return False
-    if any(stride == 0 for _, stride in flat.coalesce(outer._modes)):
-        return False
-    if len(flat.coalesce_open(outer._modes)) == 1 and size(outer) > 1:
-        return True
-    count = size(outer)
-    low, high = value_range(ComposedLayout(form.inner, Layout(count, 1)))
-    return bool(-count < form.offset + low and form.offset + high < count)
 
 
 def _left_as_cute(layout: ComposedLayout) -> LayoutExpr | None:

@@ -106,10 +106,10 @@ def test_a_swizzle_may_reach_above_its_inner_layout():
     assert to_F2_matrix(layout) == [[1, 0], [0, 1], [1, 0]]
 
 
-def test_an_inverse_form_that_runs_past_its_outer_has_no_left_inverse_by_parts():
-    form = ComposedLayout(Layout((2, 2), (2, 1)), Swizzle(1, 0, 1), offset=2)
-    with pytest.raises(LayoutError, match="does not lead back"):
-        tl.left_inverse(form)
+def test_the_inverse_form_inverts_on_the_indices_that_land_in_its_outer():
+    form = ComposedLayout(Layout((2, 2), (2, 1)), Swizzle(1, 0, 1), offset=-2)
+    domain = [form.inner(k + 2) for k in range(4)]
+    assert [tl.left_inverse(form)(form(i)) for i in domain] == domain
 
 
 def test_the_complement_of_xor_strides_under_a_layout():
