@@ -6,11 +6,10 @@ from typing import Any
 
 from tensor_layouts.algebra.product import blocked_product
 from tensor_layouts.algebra.queries import as_layout, as_layout_expr, rank, shape_of, size
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
+from tensor_layouts.core.composed import LayoutExpr, under_swizzles
 from tensor_layouts.core.coordinates import safe_div
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import as_int, as_scalar, ceil_div, public
-from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import (
     Tree,
     as_tuple,
@@ -79,10 +78,7 @@ def tile_to_shape(layout: Any, target_shape: Tree, order: Tree = None) -> Any:
 
 def _check_blocks_apart(block: LayoutExpr, tiled: LayoutExpr) -> None:
     """A layout outside the block runs on past its size, and may then repeat its values."""
-    core = block
-    while isinstance(core, ComposedLayout) and isinstance(core.outer, Swizzle):
-        core = core.inner
-    if isinstance(core, Layout) or not block:
+    if isinstance(under_swizzles(block), Layout) or not block:
         return
     import numpy as np
 

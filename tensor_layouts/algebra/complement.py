@@ -18,12 +18,11 @@ from tensor_layouts.algebra.queries import (
 )
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import are_disjoint, rank, union
-from tensor_layouts.core.composed import ComposedLayout, innermost, require_numbers
+from tensor_layouts.core.composed import ComposedLayout, innermost, require_numbers, under_swizzles
 from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import Scalar, ceil_div, refusal
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
-from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.core.tuples import extents
 from tensor_layouts.errors import LayoutError, operation
 
@@ -112,9 +111,7 @@ def _complement_composed(layout: ComposedLayout, bound: Any) -> Layout:
     inner = innermost(layout)
     if not layout:
         return complement(inner, bound)
-    unswizzled: Any = layout
-    while isinstance(unswizzled, ComposedLayout) and isinstance(unswizzled.outer, Swizzle):
-        unswizzled = unswizzled.inner
+    unswizzled = under_swizzles(layout)
     if unswizzled is layout:
         return _complement_of_values(layout, bound)
     result = complement(unswizzled, bound)

@@ -9,7 +9,13 @@ from typing import Any
 from tensor_layouts.algebra import linear
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.bitmatrix import Span
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, LayoutHolder
+from tensor_layouts.core.composed import (
+    ComposedLayout,
+    LayoutExpr,
+    LayoutHolder,
+    require_numbers,
+    under_swizzles,
+)
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import as_int, public, refusal
 from tensor_layouts.core.strides import BASIS, SYMBOLIC, XOR
@@ -171,9 +177,7 @@ def _composed_range(layout: ComposedLayout) -> tuple[int, int] | None:
 
 def _interval(layout: LayoutExpr) -> tuple[int, int] | None:
     """The range of a layout that provably has every value in it, once each."""
-    plain = layout
-    while isinstance(plain, ComposedLayout) and isinstance(plain.outer, Swizzle):
-        plain = plain.inner
+    plain = under_swizzles(layout)
     if not isinstance(plain, Layout) or plain._kind:
         return None
     forwards = [(extent, abs(stride)) for extent, stride in plain._modes]
@@ -194,10 +198,8 @@ def xor_columns(layout: Layout) -> list[int]:
 
 def integer_modes(layout: Layout) -> list[flat.Mode]:
     """The flat modes, for an operation that is defined on integers alone."""
-    if layout._kind & SYMBOLIC:
-        symbols = [x for mode in layout._modes for x in mode]
-        raise refusal("", f"this holds for every value of the symbols in {layout}", *symbols)
     if layout._kind:
+        require_numbers(layout)
         raise LayoutError(f"this needs integer strides, which {layout} does not have")
     return list(layout._modes)
 

@@ -11,7 +11,7 @@ from tensor_layouts.algebra.queries import as_layout_expr, integer_modes, size, 
 from tensor_layouts.analysis.overlap import count_offsets, leaves_no_hole, overlaps
 from tensor_layouts.core import bitmatrix
 from tensor_layouts.core import modes as flat
-from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, require_numbers
+from tensor_layouts.core.composed import ComposedLayout, LayoutExpr, require_numbers, under_swizzles
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.modes import Mode
 from tensor_layouts.core.scalars import as_int
@@ -47,7 +47,7 @@ def is_injective(layout: Any) -> bool:
     >>> is_injective(Layout((3, 2), (2, 3))), is_injective(Layout((4, 3), (2, 3)))
     (True, False)
     """
-    subject = _under_swizzles(as_layout_expr(layout))
+    subject = under_swizzles(as_layout_expr(layout))
     if not subject:
         return True
     if isinstance(subject, ComposedLayout):
@@ -155,18 +155,11 @@ def distinct_offsets(layout: LayoutExpr) -> Table:
 
 def count_distinct(layout: LayoutExpr) -> int:
     """How many distinct offsets a non-empty layout has."""
-    subject = _under_swizzles(layout)
+    subject = under_swizzles(layout)
     if isinstance(subject, Layout) and not subject._kind & XOR:
         return count_offsets(integer_modes(subject))
     images = columns(subject)
     return len(distinct_offsets(subject)) if images is None else 1 << bitmatrix.rank(images)
-
-
-def _under_swizzles(layout: LayoutExpr) -> LayoutExpr:
-    """Without outer swizzles and their offsets, which are one-to-one."""
-    while isinstance(layout, ComposedLayout) and isinstance(layout.outer, Swizzle):
-        layout = layout.inner
-    return layout
 
 
 def _under_shared_swizzles(first: LayoutExpr, second: LayoutExpr) -> tuple[LayoutExpr, LayoutExpr]:

@@ -189,6 +189,13 @@ def innermost(subject: Any) -> Layout:
     return subject
 
 
+def under_swizzles(layout: LayoutExpr) -> LayoutExpr:
+    """Without outer swizzles and their offsets, which are one-to-one."""
+    while isinstance(layout, ComposedLayout) and isinstance(layout.outer, Swizzle):
+        layout = layout.inner
+    return layout
+
+
 def is_inverse_form(subject: Any) -> bool:
     """Whether the coordinates of a layout or tensor go into a swizzle first."""
     while isinstance(subject, ComposedLayout | LayoutHolder):

@@ -55,11 +55,9 @@ def leaf_coordinates(coordinate: Tree, shape: Tree, depth: int = 0) -> list[Any]
         raise LayoutError(f"the shape {shape} is empty, so no index lies in it")
     if is_array(index):
         check_fits_int64(sum(map(magnitude, radices)))
-    sign = 1 - 2 * (index < 0)
-    if len(radices) > 1 and not is_array(index) and not index >= 0:
-        if not index <= 0:
-            raise refusal("", f"{index} >= 0", index)
-        sign = -1
+    elif len(radices) > 1 and not (index >= 0 or index <= 0):
+        raise refusal("", f"{index} >= 0", index)
+    sign = 1 - 2 * (index <= 0)
     index, digits = index * sign, []
     for radix in radices[:-1]:
         digits.append(index % radix * sign)

@@ -76,10 +76,13 @@ def binary(operator: str, left: Any, right: Any) -> Any:
 
 def integer_binary(operator: str, left: Any, right: Any) -> Any:
     """`binary`, but ``/`` rounds toward zero as in C++."""
+    left, right = _unwrapped(left), _unwrapped(right)
+    if operator == "/" and type(left) is type(right) is int:  # a fraction would import sympy
+        return binary("//", abs(left), abs(right)) * (1 if left * right >= 0 else -1)
     exact = binary(operator, left, right)
     if operator not in ("/", "%") or (type(exact) is int and (operator == "/" or exact == 0)):
         return exact
-    dividend, divisor = (as_scalar(_unwrapped(x), "an operand") for x in (left, right))
+    dividend, divisor = (as_scalar(x, "an operand") for x in (left, right))
     signs = [1 if x >= 0 else -1 if x <= 0 else 0 for x in (dividend, divisor)]
     if operator == "%" and signs == [1, 1]:
         return exact
