@@ -23,7 +23,7 @@ from tensor_layouts.bench.suite import builtin_cases, parse_suite, random_cases
 from tensor_layouts.cuda.compiler import compile_cubin
 from tensor_layouts.cuda.tuning import choices_of, schedule_from
 from tensor_layouts.kernels import cost, planner
-from tensor_layouts.kernels.banks import measure, without_conflicts
+from tensor_layouts.kernels.banks import arrange
 from tensor_layouts.kernels.build import Build, Request
 from tensor_layouts.kernels.numerics import elementwise
 from tensor_layouts.kernels.operands import problems
@@ -44,12 +44,24 @@ def request_for(case):
     return Request(problems(*case.layouts, *sides, pads=False, cost=function.cost), function)
 
 
+def compiled(request, schedule):
+    """What the fit needs to know of a schedule, its cubin, and its blocks."""
+    arranged, wavefronts = arrange(schedule)
+    build = Build(request, [arranged])
+    record = {
+        "schedule": choices_of(schedule),
+        "wavefronts": wavefronts,
+        "swizzled": arranged.swizzle is not None,
+    }
+    return record, compile_cubin(build.source, "sm_90"), build.block_count({})
+
+
 def compiled_trials(job):
     """The planner's choice, its runners-up, and random schedules that favour the cheap ones."""
     case, count = job
     request, rng = request_for(case), random.Random(case.name)
     (problem,) = request.parts
-    schedules = [planner.best_schedule(problem), *planner.ranked(problem)[1:6]]
+    schedules = [planner.best_schedule(problem), *planner.ranked(problem)[:6]]
     proposals = planner.proposals(problem)
     for _ in range(count):
         schedule = proposals[int(rng.expovariate(1 / (6 + len(proposals) / 6))) % len(proposals)]
@@ -57,13 +69,10 @@ def compiled_trials(job):
             options = sorted(alternatives(schedule), key=lambda s: cost.estimate(s).total)
             schedule = rng.choice([options[0], rng.choice(options)])
         schedules.append(schedule)
-    plain = dict.fromkeys(replace(s, lanes=None, padding=0, swizzle=None) for s in schedules)
-    builds = [Build(request, [without_conflicts(schedule)]) for schedule in plain]
-    return case, [
-        (choices_of(s), measure(s).actual, compile_cubin(b.source, "sm_90"), b.block_count({}))
-        for b in builds
-        for s in b.schedules
-    ]
+    plain = dict.fromkeys(
+        replace(s, lanes=None, across=None, padding=0, swizzle=None) for s in schedules
+    )
+    return case, [compiled(request, schedule) for schedule in plain]
 
 
 @app.command()
@@ -82,12 +91,12 @@ def sweep(
         buffers = itertools.cycle([(rig.src.pointer + n, rig.dst.pointer + n) for n in (0, HALF)])
         for case, trial_list in pool.imap_unordered(compiled_trials, [(c, trials) for c in cases]):
             memcpy = rig.memcpy_seconds(case.elements * (case.src.itemsize + case.dst.itemsize))
-            for choices, wavefronts, cubin, blocks in trial_list:
-                function = rig.gpu.load(cubin, "copy")
-                launch = rig.gpu.launcher(function, blocks, choices["threads"], waits=True)
+            for record, cubin, blocks in trial_list:
+                function, threads = rig.gpu.load(cubin, "copy"), record["schedule"]["threads"]
+                launch = rig.gpu.launcher(function, blocks, threads, waits=True)
                 seconds = rig.seconds(lambda run=launch: run(0, next(buffers)), 8, 3)
-                timing = {"schedule": choices, "wavefronts": wavefronts, "share": memcpy / seconds}
-                print(json.dumps({"case": case.record(), **timing}), file=log)
+                timing = {"case": case.record(), **record, "share": memcpy / seconds}
+                print(json.dumps(timing), file=log)
 
 
 @app.command()

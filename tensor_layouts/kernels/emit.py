@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tensor_layouts.kernels import ir
-from tensor_layouts.kernels.expressions import c_expression, c_less, c_type
+from tensor_layouts.kernels.expressions import c_expression, c_less, c_type, with_quick_division
 from tensor_layouts.kernels.helpers import ELEMENT, helpers_for
 from tensor_layouts.kernels.indexing import Value, bounds, variable
 from tensor_layouts.kernels.numerics import constant_literal, elementwise
@@ -142,8 +142,12 @@ def launcher_source(program: ir.Program) -> str:
     return _folded([*lines, "}\n"])
 
 
+def _text(value: Value) -> str:
+    return c_expression(with_quick_division(value))
+
+
 def _at(pointer: str, offset: Value) -> str:
-    return f"&{pointer}[{c_expression(offset)}]"
+    return f"&{pointer}[{_text(offset)}]"
 
 
 def _held(body: tuple[ir.Statement, ...]) -> ir.Stage | None:
@@ -176,7 +180,7 @@ class _Printer:
                 yield f"{indent}// {text}"
             case ir.Let(name, value, low, high):
                 kind = c_type(variable(name, low, high))
-                yield f"{indent}const {kind} {name} = {c_expression(value)};"
+                yield f"{indent}const {kind} {name} = {_text(value)};"
             case ir.For(name, count, body, _) if not self.slot and (held := _held(body)):
                 self.slot = name if count > 1 else "0"
                 yield f"{indent}Held<{ELEMENT[held.count * itemsize]}> held[{count}];"
@@ -193,7 +197,7 @@ class _Printer:
                 start = f"for (int {name} = 0; {name} < {count}; ++{name}) "
                 yield from self._block(start, body, indent)
             case ir.If(condition, body, otherwise):
-                test = " && ".join(c_less(a, b) for a, b in condition)
+                test = " && ".join(c_less(*map(with_quick_division, pair)) for pair in condition)
                 *lines, close = self._block(f"if ({test}) ", body, indent)
                 yield from lines
                 if otherwise:
@@ -202,7 +206,7 @@ class _Printer:
                 yield close
             case ir.Stage(shared, source, count, True):
                 read = f"read<{ELEMENT[count * itemsize]}>({_at('src', source)})"
-                yield listed(f"held[{self.slot}] = {{", [c_expression(shared), read], "};", indent)
+                yield listed(f"held[{self.slot}] = {{", [_text(shared), read], "};", indent)
             case ir.Stage(shared, source, count):
                 vector, ends = ELEMENT[count * itemsize], [_at("tile", shared), _at("src", source)]
                 if count > 1 and count * itemsize < 4:

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from tensor_layouts.core.scalars import is_power_of_two, log2
 from tensor_layouts.kernels.indexing import Atom, Index, Value, bounds, split_constant
 
-__all__ = ["c_expression", "c_less", "c_type"]
+__all__ = ["c_expression", "c_less", "c_type", "with_quick_division"]
 
 _INT_LIMIT = 1 << 31
+_QUICK = {"/": "divide", "%": "modulo"}
 
 
 class _Text(NamedTuple):
@@ -35,6 +36,23 @@ def c_type(value: Value) -> str:
 
 def c_expression(value: Value) -> str:
     return _value(value).text
+
+
+def with_quick_division(value: Value) -> Value:
+    """For printing: with calls of ``divide`` and ``modulo`` wherever one multiplication is exact.
+
+    The compiler does not know the ranges, and spends four to six instructions on a division.
+    """
+    if isinstance(value, int) or not any(atom.operands for atom in value.terms):
+        return value
+    terms = {}
+    for atom, coefficient in value.terms.items():
+        name = atom.name
+        if name in _QUICK and isinstance(by := atom.operands[1], int) and not is_power_of_two(by):
+            name = _QUICK[name] if bounds(atom.operands[0])[1] * by < 1 << 32 else name
+        operands = tuple(map(with_quick_division, atom.operands))
+        terms[atom._replace(name=name, operands=operands)] = coefficient
+    return Index(terms, value.constant)
 
 
 def c_less(a: Value, b: Value) -> str:
@@ -70,7 +88,7 @@ def _is_variable(value: Value) -> bool:
 
 
 def _is_primary(atom: Atom) -> bool:
-    return not atom.operands or atom.name in ("min", "max")
+    return not atom.operands or atom.name in ("min", "max", *_QUICK.values())
 
 
 def _widened(operand: _Text) -> _Text:
@@ -97,6 +115,8 @@ def _atom(atom: Atom) -> _Text:
         wide = any(argument.wide for argument in arguments)
         texts = [(_widened(argument) if wide else argument).text for argument in arguments]
         return _Text(f"{atom.name}({', '.join(texts)})", wide)
+    if atom.name in _QUICK.values():
+        return _Text(f"{atom.name}({', '.join(map(c_expression, atom.operands))})", False)
     symbol, last, operands = atom.name, atom.operands[-1], [*map(_operand, atom.operands)]
     # Shifts and masks round down whatever the sign; / and % only ever see non-negative values.
     if symbol == "/" and isinstance(last, int) and is_power_of_two(last):

@@ -54,6 +54,13 @@ struct Held {
   int to = -1;
   Vector value;
 };""",
+    "divide|modulo": f"""// x / by in one multiplication, which is exact while 0 <= x * by < 2^32.
+{_INLINE} int divide(unsigned x, unsigned by) {{
+  return __umulhi(x, 0xffffffffu / by + 1);
+}}""",
+    "modulo": f"""{_INLINE} int modulo(int x, int by) {{
+  return x - divide(x, by) * by;
+}}""",
     "halves": f"""// A word made of half A of a and half B of b.
 template <int A, int B>
 {_INLINE} unsigned halves(unsigned a, unsigned b) {{
@@ -136,6 +143,6 @@ template <>
 def helpers_for(body: str, prefetch: int) -> list[str]:
     """The definitions that a kernel's body needs."""
     reads = [_read(vector, prefetch) for vector in _READS if f"read<{vector}>" in body]
-    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[<(]", body)]
+    used = [text for name, text in _HELPERS.items() if re.search(rf"\b(?:{name})[<(]", body)]
     writes = [_write(vector) for vector in _WRITES if f"write<{vector}>" in body]
     return [*([_READ] if reads else []), *reads, *used, *writes]

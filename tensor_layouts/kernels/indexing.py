@@ -11,6 +11,7 @@ compile-time and run-time sizes is written once. Division rounds down, as in Pyt
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,6 +43,7 @@ __all__ = [
     "minimum",
     "names",
     "offset_at",
+    "offset_steps",
     "running_on",
     "split_constant",
     "variable",
@@ -349,6 +351,30 @@ def offset_at(modes: Sequence[tuple[int, Value]], index: Value) -> Value:
         total = total + (index % extent if wraps else index - quotient * extent) * stride
         index = quotient
     return total
+
+
+def offset_steps(
+    modes: Sequence[tuple[int, Value]],
+    index: Value,
+    count: int,
+    name: Callable[[str, Value], Value],
+) -> list[Value]:
+    """``offset_at(modes, index + k) - offset_at(modes, index)``, for each k below ``count``.
+
+    Each boundary between two modes takes one remainder, which ``name`` may abbreviate. Whether
+    k more steps cross it is then a clamp, which sm_90 does in one instruction.
+    """
+    steps = [k * modes[0][1] if modes else 0 for k in range(count)]
+    period = 1
+    for level, ((extent, stride), (_, following)) in enumerate(itertools.pairwise(modes)):
+        period *= extent
+        phase = name(f"phase{level}", index % period)
+        # Neighbours that can never lie on either side of a boundary get the same expression.
+        grain = math.gcd(divisor(phase), period)
+        for k in range(count):
+            crossed = maximum(minimum(phase + (k % period - k % grain + 1 - period), 1), 0)
+            steps[k] += (crossed + k // period) * (following - extent * stride)
+    return steps
 
 
 def coordinates(layout: Layout, index: Value, rank: int) -> list[Value]:

@@ -24,6 +24,7 @@ from tensor_layouts.kernels.indexing import (
     maximum,
     minimum,
     offset_at,
+    offset_steps,
     split_constant,
     variable,
 )
@@ -209,8 +210,9 @@ class _Tile:
             if k not in schedule.src_run.axes and schedule.box[k] > 1
         )
         exact = not math.gcd(*map(divisor, (corner + begin, end - begin, *steps))) % chunk
-        overhangs = not (exact or self.problem.src.outers)
         low, high = self.problem.src_span()
+        ragged_ends = any((self.src_lead + edge) % chunk != 0 for edge in (low, high + 1))
+        overhangs = ragged_ends and not (exact or self.problem.src.outers)
         held = schedule.passes <= MOST_HELD
         code.add(ir.Comment("Copy the aligned chunks that cover each source row to shared memory."))
         with self._chunks(begin, end, unroll=True) as (shared, source):
@@ -290,7 +292,9 @@ class _Tile:
                 first, last = self._owned(dst_row)
                 position, owned = first + number * width, less(number * width, last - first)
             else:
-                position, owned = -(self.dst_lead + dst_row) % width + number * width, []
+                lead, owned = self.dst_lead + dst_row, []
+                grain = schedule.store_grain
+                position = number * width + (-lead % width if grain == width else -(lead % grain))
             position = code.let("position", position)
             with code.when(owned + less(begin - 1, position) + less(position, end + 1 - width)):
                 position = narrowed(position, 0, bounds(end)[1] - width)
@@ -336,11 +340,11 @@ class _Tile:
             along = flat.coalesce_open(
                 [(schedule.box[k], strides[k]) for k in schedule.dst_run.axes]
             )
-            offsets = [
-                corner + offset_at(along, position + k) + step * strides[axis]
-                for step in range(rows)
-                for k in range(width)
-            ]
+            start = corner + offset_at(along, position)
+            steps = offset_steps(along, position, width, self.code.let)
+            if not all(isinstance(step, int) for step in steps):
+                start = self.code.let("vector_start", start)
+            offsets = [start + step + k * strides[axis] for k in range(rows) for step in steps]
             if staged:
                 elements = gather(self.code, "tile", offsets, self._shared_address, problem.chunk)
             else:

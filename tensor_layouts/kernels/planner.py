@@ -6,10 +6,9 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from tensor_layouts.core.scalars import ceil_div
-from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, measure, without_conflicts
+from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, arrange
 from tensor_layouts.kernels.cost import estimate, read_width
 from tensor_layouts.kernels.indexing import divisor
 from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
@@ -98,7 +97,7 @@ def with_rows(schedule: Schedule) -> Schedule:
     group = _row_group(schedule)
     most = _REGISTER_BYTES // (schedule.width * schedule.problem.src.itemsize)
     counts = {math.gcd(group, n) for n in (2, 4, 8, 16)} | {group}
-    options = [replace(schedule, rows=n) for n in sorted(counts) if 1 < n <= most]
+    options = [schedule.varied(rows=n) for n in sorted(counts) if 1 < n <= most]
     return max([schedule, *options], key=read_width)
 
 
@@ -126,18 +125,19 @@ def _schedules(problem: Problem, tile: tuple[int, ...]) -> Iterator[Schedule]:
     strides = [abs(nominal(problem.axes[k].src)) for k in run.axes or (0,)]
     can_go_direct = min(strides) * problem.src.itemsize <= SECTOR_BYTES
     for width, sector_aligned in variants:
-        staged = Schedule(problem, tile, True, width, sector_aligned)
+        staged = probe.varied(staged=True, width=width)
+        staged = staged.varied(sector_aligned=True) if sector_aligned else staged
         if _can_stage(staged):
             yield with_rows(staged)
         if can_go_direct or not _can_stage(staged):
-            yield from _direct(with_rows(replace(staged, staged=False)))
+            yield from _direct(with_rows(staged.varied(staged=False)))
 
 
 def _direct(schedule: Schedule) -> Iterator[Schedule]:
     """A thread overlaps only the reads of one item, so also offer items of several rows."""
     yield schedule
     if schedule.rows == 1 and not schedule.problem.fills:
-        yield from (replace(schedule, rows=n) for n in (2, 3, 4) if _row_group(schedule) % n == 0)
+        yield from (schedule.varied(rows=n) for n in (2, 3, 4) if _row_group(schedule) % n == 0)
 
 
 def _reads_whole_vectors(schedule: Schedule) -> bool:
@@ -156,7 +156,7 @@ def _reads_whole_vectors(schedule: Schedule) -> bool:
 def _with_passes(schedule: Schedule, passes: int) -> Schedule:
     """With enough threads that each reads global memory about this many times."""
     warps = ceil_div(schedule.loads or schedule.stores, WARP * passes)
-    return replace(schedule, threads=min(max(warps, 2) * WARP, _MOST_THREADS))
+    return schedule.varied(threads=min(max(warps, 2) * WARP, _MOST_THREADS))
 
 
 def _clustered(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
@@ -178,7 +178,7 @@ def _clustered(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
             length *= min(covered[k], problem.extents[k])
             if left[k] > 1:
                 break
-    return replace(schedule, cluster=tuple(cluster))
+    return schedule.varied(cluster=tuple(cluster))
 
 
 @functools.lru_cache(maxsize=256)
@@ -189,7 +189,7 @@ def _total(schedule: Schedule) -> float:
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
     lambda s: [_with_passes(s, n) for n in ((2, 3, 4, 6) if s.staged else (1,))],
     lambda s: [_clustered(s, *spans) for spans in _CLUSTER_BYTES],
-    lambda s: [replace(s, prefetch=size) for size in (0, 128, 256)],
+    lambda s: [s.varied(prefetch=size) for size in (0, 128, 256)],
 )
 """The choices that leave the tile alone. Each gives its alternatives to a schedule."""
 
@@ -216,8 +216,8 @@ def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
     for schedule in ranked(problem)[:_MOST_ARRANGED]:
         if best is not None and _total(schedule) + _NOT_WORTH_TRYING >= best[0]:
             break
-        arranged = without_conflicts(replace(schedule, threads=threads or schedule.threads))
-        cost = estimate(arranged, wavefronts=measure(arranged).actual).total
+        arranged, wavefronts = arrange(schedule.varied(threads=threads or schedule.threads))
+        cost = estimate(arranged, wavefronts=wavefronts).total
         if best is None or cost < best[0]:
             best = cost, arranged
     assert best is not None

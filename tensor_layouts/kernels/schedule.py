@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tensor_layouts.algebra.compose import compose
@@ -30,8 +30,13 @@ __all__ = ["Run", "Schedule", "item_layout"]
 
 BANK_ROW_BYTES = 128
 WIDEST_GRAIN_BYTES = 256
+_LONG_ROW_BYTES = 512
 MOST_HELD = 8
 """Chunks that a thread keeps in registers. With more, it uses cp.async."""
+_OF_THE_TILE = {
+    *("dst_run", "run_step", "halo", "unread", "box", "grid", "src_run", "reach_back"),
+    *("chunks_per_row", "_shared_shape", "row_axis"),
+}
 
 
 class Run(NamedTuple):
@@ -62,11 +67,22 @@ class Schedule:
     """Bytes that each read brings into L2, for the next tile along the source."""
     lanes: int | None = None
     """Neighbouring lanes that write one row; None for as many as it has vectors."""
+    across: tuple[int, int] | None = None
+    """(axis, step) from one row of a warp to its next; None for neighbours on `row_axis`."""
     padding: int = 0
     """Chunks added to the pitch of the shared rows."""
     swizzle: Swizzle | Layout | None = None
     cluster: tuple[tuple[int, int], ...] = ()
     """(axis, tiles) of a group that gets consecutive blocks. Groups go in destination order."""
+
+    def varied(self, **choices: Any) -> Schedule:
+        """With other choices. It keeps what has been worked out about the tile, if that stays."""
+        other = replace(self, **choices)
+        if choices.keys().isdisjoint(("problem", "tile", "sector_aligned", "padding")):
+            vars(other).update(
+                {name: vars(self)[name] for name in _OF_THE_TILE & vars(self).keys()}
+            )
+        return other
 
     def _grain(self, side: int, run: tuple[int, ...]) -> int:
         buffer = self.problem.src if side == 1 else self.problem.dst
@@ -237,12 +253,25 @@ class Schedule:
         moving = [k for k in self.problem.src_order if k not in run and self.tile[k] > 1]
         return next((k for k in moving if axes[k].src != 0), moving[0] if moving else None)
 
-    @property
+    @functools.cached_property
+    def store_grain(self) -> int:
+        """A row's vectors are counted from a multiple of this many elements.
+
+        Counting from a sector idles a lane or two, and keeps two warps from sharing a sector.
+        """
+        itemsize = self.problem.dst.itemsize
+        is_long = self.staged and self.dst_run.length * itemsize >= _LONG_ROW_BYTES
+        return SECTOR_BYTES // itemsize if self.sector_aligned or is_long else self.width
+
+    @functools.cached_property
     def vectors_per_row(self) -> int:
-        if not self.sector_aligned:
-            return self.dst_run.length // self.width
-        sector = SECTOR_BYTES // self.problem.dst.itemsize
-        return int(ceil_div(self.dst_run.length, sector) * sector // self.width)
+        run, grain, width = self.dst_run, self.store_grain, self.width
+        if self.sector_aligned:
+            return int(ceil_div(run.length, grain) * grain // width)
+        if grain == width or run.grain % grain == 0:
+            return run.length // width
+        whole = (run.length + grain - math.gcd(grain, run.grain)) // width * width
+        return int(ceil_div(whole, grain) * grain // width)
 
     @property
     def has_edges(self) -> bool:
@@ -251,7 +280,7 @@ class Schedule:
         whole = self.run_step * divisor(self.problem.axes[run.axes[-1]].extent) if run.axes else 1
         return bool(run.grain % self.width or whole % self.width)
 
-    @property
+    @functools.cached_property
     def loads(self) -> int:
         """The work items that fill shared memory."""
         rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
@@ -259,7 +288,7 @@ class Schedule:
         positions = self.dst_run.length + sum(self.halo) * self.run_step
         return chunks * (positions - self.unread) // positions
 
-    @property
+    @functools.cached_property
     def stores(self) -> int:
         """The work items that write whole vectors."""
         return self.vectors_per_row * math.prod(self.tile[len(self.dst_run.axes) :]) // self.rows
@@ -291,31 +320,39 @@ class Schedule:
     @functools.cached_property
     def reader(self) -> Layout:
         """Work item -> (row coordinates..., vector), for the stores to the destination."""
-        vector, axis = E(len(self.tile)), self.row_axis
-        others = [mode for mode in self.dst_rows if axis is None or mode[1] != E(axis)]
-        if axis is None and self.lanes is not None:
+        modes = self.reader_modes(self.lanes, self.across)
+        return item_layout([(extent, step * E(k)) for extent, k, step in modes])
+
+    def reader_modes(
+        self, lanes: int | None, across: tuple[int, int] | None
+    ) -> list[tuple[int, int, int]]:
+        """The `reader` that a lane order gives, as (extent, coordinate, step)."""
+        vector, count = len(self.tile), self.vectors_per_row
+        rows = {}
+        for k in range(len(self.dst_run.axes), vector):
+            together = self.rows if k == self.row_axis else 1
+            rows[k] = self.tile[k] // together, k, together
+        if self.row_axis is None and lanes is not None:
             # With one row, groups of lanes take far-apart stretches of it instead.
-            across = WARP // self.lanes
-            stretch = ceil_div(self.vectors_per_row, WARP)
-            far = (across, stretch * self.lanes * vector)
-            return item_layout([(self.lanes, vector), far, (stretch, self.lanes * vector)])
-        if axis is None:
-            return item_layout([(self.vectors_per_row, vector), *others])
-        groups, row = self.tile[axis] // self.rows, self.rows * E(axis)
-        if self.lanes is None:
-            in_order = [(groups, row) if mode[1] == E(axis) else mode for mode in self.dst_rows]
-            rows = [(groups, row), *others] if self.staged and self.dst_run.axes else in_order
-            return item_layout([(self.vectors_per_row, vector), *rows])
-        across = WARP // self.lanes
-        return item_layout(
-            [
-                (self.lanes, vector),
-                (across, row),
-                (ceil_div(self.vectors_per_row, self.lanes), self.lanes * vector),
-                (ceil_div(groups, across), across * row),
-                *others,
-            ]
+            stretch = ceil_div(count, WARP)
+            far = WARP // lanes, vector, stretch * lanes
+            return [(lanes, vector, 1), far, (stretch, vector, lanes)]
+        if self.row_axis is None or not (self.staged and self.dst_run.axes):
+            return [(count, vector, 1), *rows.values()]
+        axis, step = across or (self.row_axis, 1)
+        (extent, _, unit), others = rows.pop(axis), rows.values()
+        spaced, between = ceil_div(extent, step), (step, axis, unit)
+        if lanes is None:
+            return [(count, vector, 1), (spaced, axis, step * unit), between, *others]
+        # A warp takes this many rows. If they divide the axis, it finishes them before the next.
+        first = spaced if spaced % (WARP // lanes) else WARP // lanes
+        along, later = (
+            (ceil_div(count, lanes), vector, lanes),
+            (spaced // first, axis, first * step * unit),
         )
+        rest = [between, later, *others]
+        rest.insert(0 if first * lanes == WARP else len(rest), along)
+        return [(lanes, vector, 1), (first, axis, step * unit), *rest]
 
     @property
     def dst_rows(self) -> list[tuple[int, Any]]:

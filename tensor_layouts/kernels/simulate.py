@@ -53,7 +53,7 @@ class Threads:
 
 
 def execute(
-    body: Sequence[ir.Statement], threads: Threads, most_passes: int | None = None
+    body: Sequence[ir.Statement], threads: Threads
 ) -> Iterator[tuple[ir.Statement, Threads]]:
     """Follow the control flow, and yield each access and barrier with those who reach it."""
     for statement in body:
@@ -64,17 +64,15 @@ def execute(
                     (values < low) | (values > high), name + " = {} leaves its range", values
                 )
             case ir.For(name, count, inner, _):
-                for step in range(min(count, most_passes or count)):
-                    yield from execute(
-                        inner, Threads({**threads.variables, name: step}), most_passes
-                    )
+                for step in range(count):
+                    yield from execute(inner, Threads({**threads.variables, name: step}))
             case ir.If(condition, inner, otherwise):
                 mask = np.ones(len(threads), bool)
                 for a, b in condition:
                     mask &= threads[a] < threads[b]
                 for branch, taken in ((inner, mask), (otherwise, ~mask)):
                     if branch and taken.any():
-                        yield from execute(branch, threads.where(taken), most_passes)
+                        yield from execute(branch, threads.where(taken))
             case ir.Stage() | ir.Barrier() | ir.Load() | ir.Store():
                 yield statement, threads
 

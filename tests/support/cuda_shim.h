@@ -38,6 +38,10 @@ UNCHECKED inline unsigned __byte_perm(unsigned a, unsigned b, unsigned selector)
   return result;
 }
 
+UNCHECKED inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned long long>(a) * b >> 32;
+}
+
 extern "C" [[gnu::weak]] char __start_tiles[], __stop_tiles[];
 
 namespace shim {
