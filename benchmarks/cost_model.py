@@ -62,13 +62,14 @@ def compiled_trials(job):
     request, rng = request_for(case), random.Random(case.name)
     (problem,) = request.parts
     schedules = [planner.best_schedule(problem), *planner.ranked(problem)[:6]]
+    schedules += planner.narrower(schedules[0])
     proposals = planner.proposals(problem)
     for _ in range(count):
         schedule = proposals[int(rng.expovariate(1 / (6 + len(proposals) / 6))) % len(proposals)]
         for alternatives in planner.ADJUSTMENTS:
             options = sorted(alternatives(schedule), key=lambda s: cost.estimate(s).total)
             schedule = rng.choice([options[0], rng.choice(options)])
-        schedules.append(schedule)
+        schedules.append(rng.choice([schedule] * 4 + planner.narrower(schedule)))
     plain = dict.fromkeys(
         replace(s, lanes=None, across=None, padding=0, swizzle=None) for s in schedules
     )

@@ -178,9 +178,10 @@ class _Printer:
         match statement:
             case ir.Comment(text):
                 yield f"{indent}// {text}"
-            case ir.Let(name, value, low, high):
-                kind = c_type(variable(name, low, high))
-                yield f"{indent}const {kind} {name} = {_text(value)};"
+            case ir.Let(name, value, low, high, opaque):
+                kind, text = c_type(variable(name, low, high)), _text(value)
+                text = f"opaque({text})" if opaque and kind == "int" else text
+                yield f"{indent}const {kind} {name} = {text};"
             case ir.For(name, count, body, _) if not self.slot and (held := _held(body)):
                 self.slot = name if count > 1 else "0"
                 yield f"{indent}Held<{ELEMENT[held.count * itemsize]}> held[{count}];"

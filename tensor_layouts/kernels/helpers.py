@@ -61,6 +61,12 @@ struct Held {
     "modulo": f"""{_INLINE} int modulo(int x, int by) {{
   return x - divide(x, by) * by;
 }}""",
+    "opaque": f"""\
+// x itself. The optimiser would spread its terms over every use, and take long to do it.
+{_INLINE} int opaque(int x) {{
+  asm("" : "+r"(x));
+  return x;
+}}""",
     "halves": f"""// A word made of half A of a and half B of b.
 template <int A, int B>
 {_INLINE} unsigned halves(unsigned a, unsigned b) {{

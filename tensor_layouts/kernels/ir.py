@@ -68,6 +68,8 @@ class Let:
     value: Value
     low: int
     high: int
+    opaque: bool = False
+    """Keep the optimiser from taking the value apart where it is used."""
 
 
 @dataclass(frozen=True)
@@ -190,7 +192,15 @@ class Builder:
     def add(self, statement: Statement) -> None:
         self._scopes[-1].append(statement)
 
-    def let(self, name: str, value: Value, *, low: int | None = None, wide: bool = False) -> Value:
+    def let(
+        self,
+        name: str,
+        value: Value,
+        *,
+        low: int | None = None,
+        wide: bool = False,
+        opaque: bool = False,
+    ) -> Value:
         """Name a value, unless it is as short as a name. ``low`` tightens its known range."""
         if isinstance(value, int):
             return value
@@ -201,7 +211,7 @@ class Builder:
         high = max(value.high, 1 << 32) if wide else value.high
         named = variable(name, low, high, divisor(value))
         if isinstance(named, Index):
-            self.add(Let(name, value, named.low, named.high))
+            self.add(Let(name, value, named.low, named.high, opaque))
         return named
 
     @contextlib.contextmanager

@@ -141,16 +141,16 @@ class _Tile:
         for k, axis in enumerate(problem.axes):
             start = code.let(f"start{k}", tiles[k] * schedule.tile[k] - schedule.halo[k])
             starts.append(start)
-            self.firsts.append(code.let(f"first{k}", maximum(-start, 0)))
+            self.firsts.append(code.let(f"first{k}", maximum(-start, 0), opaque=True))
             limit = minimum(axis.extent - start, schedule.box[k]) if schedule.box[k] > 1 else 1
-            self.limits.append(code.let(f"limit{k}", limit, low=1))
+            self.limits.append(code.let(f"limit{k}", limit, low=1, opaque=True))
         self.src_strides = [axis.src for axis in problem.axes]
         self.dst_strides = [axis.dst for axis in problem.axes]
         wide = problem.needs_wide_offsets()
         src_corner = 0 if problem.fills else problem.src.origin + dot(starts, self.src_strides)
-        self.src_corner = code.let("src_corner", src_corner, wide=wide)
+        self.src_corner = code.let("src_corner", src_corner, wide=wide, opaque=True)
         dst_corner = problem.dst.origin + dot(starts, self.dst_strides)
-        self.dst_corner = code.let("dst_corner", dst_corner, wide=wide)
+        self.dst_corner = code.let("dst_corner", dst_corner, wide=wide, opaque=True)
         self.src_lead = pointer_lead(problem.src, ir.SRC_LEAD)
         self.dst_lead = 0 if problem.dst.outers else pointer_lead(problem.dst, ir.DST_LEAD)
 
@@ -168,7 +168,7 @@ class _Tile:
     @functools.cached_property
     def _shared_corner(self) -> Value:
         skew = (self.src_corner + self.src_lead) % self.problem.chunk
-        return self.code.let("tile_corner", skew + self.schedule.shared_origin)
+        return self.code.let("tile_corner", skew + self.schedule.shared_origin, opaque=True)
 
     @functools.cached_property
     def _shared_strides(self) -> list[Value]:
@@ -202,7 +202,8 @@ class _Tile:
     def _stage(self) -> None:
         code, schedule, chunk = self.code, self.schedule, self.problem.chunk
         begin, end = self._reach(schedule.src_run.axes)
-        begin, end = code.let("run_begin", begin), code.let("run_end", end)
+        begin = code.let("run_begin", begin, opaque=True)
+        end = code.let("run_end", end, opaque=True)
         corner, _ = self._shared_corner, self._shared_strides
         steps = (
             d
@@ -295,7 +296,7 @@ class _Tile:
                 lead, owned = self.dst_lead + dst_row, []
                 grain = schedule.store_grain
                 position = number * width + (-lead % width if grain == width else -(lead % grain))
-            position = code.let("position", position)
+            position = code.let("position", position, opaque=True)
             with code.when(owned + less(begin - 1, position) + less(position, end + 1 - width)):
                 position = narrowed(position, 0, bounds(end)[1] - width)
                 self._move(row, dst_row, position, width, schedule.rows)
@@ -341,9 +342,10 @@ class _Tile:
                 [(schedule.box[k], strides[k]) for k in schedule.dst_run.axes]
             )
             start = corner + offset_at(along, position)
-            steps = offset_steps(along, position, width, self.code.let)
+            named = functools.partial(self.code.let, opaque=True)
+            steps = offset_steps(along, position, width, named)
             if not all(isinstance(step, int) for step in steps):
-                start = self.code.let("vector_start", start)
+                start = named("vector_start", start)
             offsets = [start + step + k * strides[axis] for k in range(rows) for step in steps]
             if staged:
                 elements = gather(self.code, "tile", offsets, self._shared_address, problem.chunk)

@@ -15,7 +15,7 @@ from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
 from tensor_layouts.kernels.schedule import Schedule
 
-__all__ = ["ADJUSTMENTS", "best_schedule", "proposals", "ranked", "with_rows"]
+__all__ = ["ADJUSTMENTS", "best_schedule", "narrower", "proposals", "ranked", "with_rows"]
 
 _RUN_BYTES = tuple(1 << bits for bits in range(6, 16))
 _TILE_BYTES = range(4 << 10, 36 << 10)
@@ -210,15 +210,30 @@ def ranked(problem: Problem) -> list[Schedule]:
     return sorted(adjusted, key=_total)
 
 
+def narrower(schedule: Schedule) -> list[Schedule]:
+    """With half the vector, if it is gathered element by element.
+
+    Lanes that lie 16 rows apart can reach only a quarter of the banks, whatever the pitch.
+    """
+    if schedule.staged and schedule.width >= 8 and read_width(schedule) == 1:
+        return [schedule.varied(width=schedule.width // 2)]
+    return []
+
+
 def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
     """The cheapest schedule, counting the bank conflicts that no shared layout removes."""
-    best: tuple[float, Schedule] | None = None
-    for schedule in ranked(problem)[:_MOST_ARRANGED]:
-        if best is not None and _total(schedule) + _NOT_WORTH_TRYING >= best[0]:
+    waiting, tried = list(ranked(problem)), []
+    while waiting and len(tried) < _MOST_ARRANGED:
+        schedule = waiting.pop(0)
+        if any(_total(schedule) + _NOT_WORTH_TRYING >= cost for cost, _ in tried):
             break
         arranged, wavefronts = arrange(schedule.varied(threads=threads or schedule.threads))
-        cost = estimate(arranged, wavefronts=wavefronts).total
-        if best is None or cost < best[0]:
-            best = cost, arranged
-    assert best is not None
-    return best[1]
+        tried.append((estimate(arranged, wavefronts=wavefronts).total, arranged))
+        if tried[-1][0] > estimate(arranged).total + 2 * _NOT_WORTH_TRYING:
+            # The runners-up are likely to have the same conflicts.
+            waiting[:0] = [
+                s
+                for s in narrower(schedule)
+                if _total(s) + _NOT_WORTH_TRYING < min(cost for cost, _ in tried)
+            ]
+    return min(tried, key=lambda trial: trial[0])[1]
