@@ -265,8 +265,8 @@ def _edge_lanes(schedule: Schedule, grid: Sequence[int]) -> float:
     if not schedule.has_edges:
         return 0
     run = schedule.dst_run
-    aligned = run.grain % schedule.width == 0
-    lanes = math.prod(schedule.tile) / run.length * schedule.width * (2 - aligned)
+    aligned = run.grain % schedule.edge_grain == 0
+    lanes = math.prod(schedule.tile) / run.length * schedule.edge_grain * (2 - aligned)
     return lanes / grid[run.axes[-1]] if schedule.sector_aligned or aligned else lanes
 
 

@@ -136,7 +136,7 @@ class _Tile:
 
     def __init__(self, code: Builder, schedule: Schedule, tiles: list[Value]) -> None:
         self.code, self.schedule, self.problem = code, schedule, schedule.problem
-        problem, self.rank = self.problem, len(schedule.tile)
+        problem, self.rank, self.tiles = self.problem, len(schedule.tile), tiles
         starts, self.firsts, self.limits = [], [], []
         for k, axis in enumerate(problem.axes):
             start = code.let(f"start{k}", tiles[k] * schedule.tile[k] - schedule.halo[k])
@@ -177,16 +177,15 @@ class _Tile:
 
     @contextlib.contextmanager
     def _rows(
-        self, items: Layout, *, unroll: bool | int = True, unread: int = 0
+        self, items: Layout, *, unroll: bool | int = True, unread: bool = False
     ) -> Iterator[tuple[list[Value], Value]]:
         """For each work item in a row that exists: the row's coordinate, and the place in it."""
         code, schedule = self.code, self.schedule
         count = schedule.loads if unread else len(items)
         with work_items(code, count, schedule.threads, unroll=unroll) as item:
             if unread:
-                skipped = unread * schedule.chunks_per_row
-                whole = math.prod(schedule.box[k] for k in schedule.dst_run.axes)
-                kept = whole * schedule.chunks_per_row - skipped
+                skipped, whole = (rows * schedule.chunks_per_row for rows in schedule.unread_rows)
+                kept = whole - skipped
                 earlier = 0 if count <= kept else item // kept
                 item = code.let("kept_item", item + skipped * (earlier + 1))
             *row, place = coordinates(items, item, self.rank + 1)
@@ -256,7 +255,7 @@ class _Tile:
     def _chunks(self, begin: Value, end: Value, *, unroll: bool) -> Iterator[tuple[Value, Value]]:
         """For each chunk that meets a source run: its shared and its source offset."""
         code, chunk = self.code, self.problem.chunk
-        rows = self._rows(self.schedule.writer, unroll=unroll, unread=self.schedule.unread)
+        rows = self._rows(self.schedule.writer, unroll=unroll, unread=self.schedule.unread > 0)
         with rows as (row, number):
             shared_row = code.let("tile_row", self._shared_corner + dot(row, self._shared_strides))
             along = code.let("along", begin - (shared_row + begin) % chunk + number * chunk)
@@ -270,60 +269,57 @@ class _Tile:
         axes, step = self.schedule.dst_run.axes, self.schedule.run_step
         return (self.firsts[axes[-1]] * step, self.limits[axes[-1]] * step) if axes else (0, 1)
 
-    def _owned(self, dst_row: Value) -> tuple[Value, Value]:
-        """Where a sector-aligned tile's share of a row begins and ends."""
-        start = sum(self.schedule.halo) * self.schedule.run_step
-        sector = ir.SECTOR_BYTES // self.problem.dst.itemsize
-        begin, end = (
-            edge - (self.dst_lead + dst_row + edge) % sector
-            for edge in (start, start + self.schedule.dst_run.length)
-        )
-        return begin, end
+    def _rounded_down(self, position: Value, dst_row: Value, grain: int) -> Value:
+        """The last position up to this one whose address is a multiple of ``grain``."""
+        return position - (self.dst_lead + dst_row + position) % grain
+
+    def _vector(self, dst_row: Value, number: Value) -> tuple[Value, Condition]:
+        """Where one of a row's vectors starts, and whether it is this tile's to write."""
+        schedule, width, grain = self.schedule, self.schedule.width, self.schedule.store_grain
+        begin, end = self._run_bounds
+        if schedule.sector_aligned:
+            first = self._rounded_down(sum(schedule.halo) * schedule.run_step, dst_row, grain)
+            position = self.code.let("position", first + number * width, opaque=True)
+            sector = position - number * width % grain
+            return position, less(begin - 1, sector) + less(sector, end + 1 - grain)
+        first = self._rounded_down(width - 1 if grain == width else 0, dst_row, grain)
+        position = self.code.let("position", first + number * width, opaque=True)
+        return position, less(begin - 1, position) + less(position, end + 1 - width)
 
     def _store_vectors(self) -> None:
         code, schedule, width = self.code, self.schedule, self.schedule.width
-        begin, end = self._run_bounds
+        _, end = self._run_bounds
         code.add(ir.Comment(f"Gather and store aligned vectors of {width}."))
         # Unrolling long gathers further would only cost time in the compiler.
         gathered = schedule.stores * width * schedule.rows // schedule.threads
         unroll = gathered <= _MOST_UNROLLED_ELEMENTS or (2 if width * schedule.rows < 8 else False)
         with self._rows(schedule.reader, unroll=unroll) as (row, number):
             dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
-            if schedule.sector_aligned:
-                first, last = self._owned(dst_row)
-                position, owned = first + number * width, less(number * width, last - first)
-            else:
-                lead, owned = self.dst_lead + dst_row, []
-                grain = schedule.store_grain
-                position = number * width + (-lead % width if grain == width else -(lead % grain))
-            position = code.let("position", position, opaque=True)
-            with code.when(owned + less(begin - 1, position) + less(position, end + 1 - width)):
+            position, owned = self._vector(dst_row, number)
+            with code.when(owned):
                 position = narrowed(position, 0, bounds(end)[1] - width)
                 self._move(row, dst_row, position, width, schedule.rows)
 
     def _store_edges(self) -> None:
         """Neighbouring lanes write the single elements before and after a row's vectors."""
-        code, schedule, width = self.code, self.schedule, self.schedule.width
+        code, schedule, grain = self.code, self.schedule, self.schedule.edge_grain
         begin, end = self._run_bounds
-        axis = schedule.dst_run.axes[-1]
-        items = item_layout([(width, E(self.rank)), *schedule.dst_rows])
-        passes: list[tuple[bool, Condition]] = []
-        if schedule.dst_run.grain % width:
-            passes.append((True, less(0, begin) if schedule.sector_aligned else []))
-        only_last = schedule.sector_aligned or not schedule.dst_run.grain % width
-        ragged = only_last and schedule.tile[axis] != self.problem.axes[axis].extent
-        passes.append((False, less(self.limits[axis], schedule.box[axis]) if ragged else []))
+        axis, skewed = schedule.dst_run.axes[-1], schedule.dst_run.grain % grain
+        items = item_layout([(grain, E(self.rank)), *schedule.dst_rows])
+        tile, count = self.tiles[axis], schedule.grid[axis]
+        is_first, is_last = less(tile, 1), less(count - 2, tile)
+        passes: list[tuple[bool, Condition]] = [(False, is_last)]
+        if skewed:
+            at_ends = schedule.sector_aligned
+            passes = [(True, is_first if at_ends else []), (False, is_last if at_ends else [])]
         for head, needed in passes:
             code.add(ir.Comment(f"Store what {'precedes' if head else 'follows'} a row's vectors."))
             with code.when(needed), self._rows(items, unroll=False) as (row, lane):
                 dst_row = code.let("dst_row", self.dst_corner + dot(row, self.dst_strides))
-                aligned = code.let("aligned", begin + -(self.dst_lead + dst_row + begin) % width)
-                tail = end - (self.dst_lead + dst_row + end) % width
-                position = code.let("position", (begin if head else tail) + lane)
+                aligned = code.let("aligned", self._rounded_down(begin + grain - 1, dst_row, grain))
+                start = begin if head else self._rounded_down(end, dst_row, grain)
+                position = code.let("position", start + lane)
                 inside = less(position, aligned) if head else less(aligned - 1, position)
-                if schedule.sector_aligned:
-                    first, last = self._owned(dst_row)
-                    inside += less(first - 1, position) + less(position, last)
                 with code.when(inside + less(position, end)):
                     self._move(row, dst_row, narrowed(position, 0, bounds(end)[1] - 1), 1, 1)
 

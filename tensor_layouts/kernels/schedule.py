@@ -136,9 +136,19 @@ class Schedule:
     @functools.cached_property
     def unread(self) -> int:
         """The first positions of the box's destination run, which the halo does not need."""
-        if not self.sector_aligned or set(self.dst_run.axes) & set(self.src_run.axes):
+        shared = set(self.dst_run.axes) & set(self.src_run.axes)
+        if not self.sector_aligned or self.dst_run.axes[-1] in shared:
             return 0
-        return sum(self.halo) * self.run_step - self._halo_elements
+        # A source run is read whole or not at all.
+        unit = math.prod(self.tile[: max(shared, default=-1) + 1])
+        return (sum(self.halo) * self.run_step - self._halo_elements) // unit * unit
+
+    @property
+    def unread_rows(self) -> tuple[int, int]:
+        """Of the source rows that feed a destination row, how many go unread; and how many all."""
+        run = self.dst_run.axes
+        rows = math.prod(self.box[k] for k in run if k not in self.src_run.axes)
+        return self.unread * rows // math.prod(self.box[k] for k in run), rows
 
     @functools.cached_property
     def box(self) -> tuple[int, ...]:
@@ -149,8 +159,8 @@ class Schedule:
     def grid(self) -> tuple[Value, ...]:
         """The number of tiles along each axis."""
         return tuple(
-            (axis.extent + (extent + halo - 1)) // extent
-            for axis, extent, halo in zip(self.problem.axes, self.tile, self.halo, strict=True)
+            (axis.extent + (extent - 1)) // extent
+            for axis, extent in zip(self.problem.axes, self.tile, strict=True)
         )
 
     @functools.cached_property
@@ -170,6 +180,9 @@ class Schedule:
         for k in problem.src_order:
             extent, stride, _ = problem.axes[k]
             if not isinstance(stride, int) or abs(stride) > length + gap:
+                break
+            # A halo along the run would double every row, for the sake of the last few.
+            if self.halo[k] and self.tile[k] == 1 and self.run_step > 2 * self._halo_elements:
                 break
             axes.append(k)
             length += abs(stride) * (self.box[k] - 1)
@@ -278,15 +291,20 @@ class Schedule:
         """Whether some elements of a destination run lie in no whole, aligned vector."""
         run = self.dst_run
         whole = self.run_step * divisor(self.problem.axes[run.axes[-1]].extent) if run.axes else 1
-        return bool(run.grain % self.width or whole % self.width)
+        return self.sector_aligned or bool(run.grain % self.width or whole % self.width)
+
+    @property
+    def edge_grain(self) -> int:
+        """Single elements fill a row up to its first multiple of this, and from its last on."""
+        return self.store_grain if self.sector_aligned else self.width
 
     @functools.cached_property
     def loads(self) -> int:
         """The work items that fill shared memory."""
         rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
         chunks = self.chunks_per_row * math.prod(rows) if self.staged else 0
-        positions = self.dst_run.length + sum(self.halo) * self.run_step
-        return chunks * (positions - self.unread) // positions
+        unread, rows_in_run = self.unread_rows
+        return chunks * (rows_in_run - unread) // rows_in_run
 
     @functools.cached_property
     def stores(self) -> int:
