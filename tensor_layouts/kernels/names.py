@@ -18,8 +18,8 @@ or_eq private protected public register reinterpret_cast requires restrict retur
 sizeof static static_assert static_cast std struct switch template this thread_local throw true try
 typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 
-_GENERATED = """Held await_copies await_previous_kernel bytes copy_async divide dst halves joined load
-modulo opaque read src store stream write"""
+_GENERATED = """Held await_copies await_previous_kernel bytes copy_async divide dst halves joined
+load modulo opaque read src store stream write"""
 
 _CUDA = """blockDim blockIdx clock64 dim3 gridDim libraryPropertyType llmax llmin max min threadIdx
 uint ullmax ullmin ulong umax umin ushort warpSize"""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, arrange
-from tensor_layouts.kernels.cost import estimate, read_width
+from tensor_layouts.kernels.cost import estimate
 from tensor_layouts.kernels.indexing import divisor
 from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
@@ -98,7 +98,7 @@ def with_rows(schedule: Schedule) -> Schedule:
     most = _REGISTER_BYTES // (schedule.width * schedule.problem.src.itemsize)
     counts = {math.gcd(group, n) for n in (2, 4, 8, 16)} | {group}
     options = [schedule.varied(rows=n) for n in sorted(counts) if 1 < n <= most]
-    return max([schedule, *options], key=read_width)
+    return max([schedule, *options], key=lambda option: option.read_width)
 
 
 def _can_stage(schedule: Schedule) -> bool:
@@ -147,7 +147,7 @@ def _reads_whole_vectors(schedule: Schedule) -> bool:
     return (
         not schedule.staged
         and schedule.stores <= _MOST_THREADS
-        and read_width(schedule) * size == schedule.width * problem.dst.itemsize == VECTOR_BYTES
+        and schedule.read_width * size == schedule.width * problem.dst.itemsize == VECTOR_BYTES
         and problem.axes[0].src == 1
         and (problem.extents[0] * size >= SECTOR_BYTES or len(problem.axes) == 1)
     )
@@ -215,14 +215,15 @@ def narrower(schedule: Schedule) -> list[Schedule]:
 
     Lanes that lie 16 rows apart can reach only a quarter of the banks, whatever the pitch.
     """
-    if schedule.staged and schedule.width >= 8 and read_width(schedule) == 1:
+    if schedule.staged and schedule.width >= 8 and schedule.read_width == 1:
         return [schedule.varied(width=schedule.width // 2)]
     return []
 
 
 def best_schedule(problem: Problem, threads: int | None = None) -> Schedule:
     """The cheapest schedule, counting the bank conflicts that no shared layout removes."""
-    waiting, tried = list(ranked(problem)), []
+    waiting = list(ranked(problem))
+    tried: list[tuple[float, Schedule]] = []
     while waiting and len(tried) < _MOST_ARRANGED:
         schedule = waiting.pop(0)
         if any(_total(schedule) + _NOT_WORTH_TRYING >= cost for cost, _ in tried):

@@ -37,6 +37,7 @@ _OF_THE_TILE = {
     *("dst_run", "run_step", "halo", "unread", "box", "grid", "src_run", "reach_back"),
     *("chunks_per_row", "_shared_shape", "row_axis"),
 }
+_OF_THE_ITEMS = _OF_THE_TILE | {"loads", "stores", "vectors_per_row", "read_width", "has_edges"}
 
 
 class Run(NamedTuple):
@@ -79,9 +80,12 @@ class Schedule:
         """With other choices. It keeps what has been worked out about the tile, if that stays."""
         other = replace(self, **choices)
         if choices.keys().isdisjoint(("problem", "tile", "sector_aligned", "padding")):
-            vars(other).update(
-                {name: vars(self)[name] for name in _OF_THE_TILE & vars(self).keys()}
+            kept = (
+                _OF_THE_ITEMS
+                if choices.keys().isdisjoint(("staged", "width", "rows"))
+                else _OF_THE_TILE
             )
+            vars(other).update({name: vars(self)[name] for name in kept & vars(self).keys()})
         return other
 
     def _grain(self, side: int, run: tuple[int, ...]) -> int:
@@ -286,7 +290,7 @@ class Schedule:
         whole = (run.length + grain - math.gcd(grain, run.grain)) // width * width
         return int(ceil_div(whole, grain) * grain // width)
 
-    @property
+    @functools.cached_property
     def has_edges(self) -> bool:
         """Whether some elements of a destination run lie in no whole, aligned vector."""
         run = self.dst_run
@@ -310,6 +314,33 @@ class Schedule:
     def stores(self) -> int:
         """The work items that write whole vectors."""
         return self.vectors_per_row * math.prod(self.tile[len(self.dst_run.axes) :]) // self.rows
+
+    @functools.cached_property
+    def read_width(self) -> int:
+        """Roughly how many elements one load of the gather moves."""
+        problem, axes = self.problem, self.problem.axes
+        # A thread's elements, as (axis, extent): along the destination run, then down the rows.
+        held, rest = {}, self.width if self.dst_run.grain % self.width == 0 else 1
+        for k in self.dst_run.axes:
+            held[k] = math.gcd(rest, self.tile[k])
+            rest //= held[k]
+            if held[k] != self.tile[k]:
+                break
+        if self.row_axis is not None:
+            held[self.row_axis] = self.rows
+        adjacent = 1
+        for k in problem.src_order:
+            if axes[k].src in (adjacent, -adjacent):
+                adjacent *= held.get(k, 1)
+        if not problem.src.aligned:
+            return 1
+        steps = [
+            divisor(a.src) * held.get(k, 1) for k, a in enumerate(axes) if held.get(k) != a.extent
+        ]
+        inner = [
+            divisor(axes[k].src) for k in held if held[k] > 1 and divisor(axes[k].src) >= adjacent
+        ]
+        return math.gcd(adjacent, problem.src.widest, divisor(problem.src.origin), *steps, *inner)
 
     @property
     def passes(self) -> int:

@@ -1,0 +1,143 @@
+"""Causes of lost time in the memory system: how a schedule's reads and writes lie in DRAM."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES
+from tensor_layouts.kernels.schedule import Schedule
+
+__all__ = ["Memory", "Numbers", "traffic_terms"]
+
+_AT_ONCE_BYTES = 256 << 10
+"""About what the GPU reads while one request is on its way."""
+_IN_L2_BYTES = 12 << 20
+"""About what it reads while a line stays in L2."""
+_PAGE_BYTES = 2 << 20
+
+
+class Memory:
+    """One side's addresses, to ask how a box of elements lies in them."""
+
+    def __init__(self, extents: Sequence[int], strides: Sequence[int], itemsize: int) -> None:
+        self.itemsize, self.strides = itemsize, strides
+        self._axes = sorted((abs(stride) * itemsize, k) for k, stride in enumerate(strides))
+        self._least_spread = self._spread(extents)
+
+    def run(self, box: Sequence[float], gap: int = SECTOR_BYTES) -> float:
+        """The bytes in each contiguous piece of a box, if shorter gaps do not count."""
+        length: float = self.itemsize
+        for stride, k in self._axes:
+            if stride < length + gap:
+                length += stride * (box[k] - 1)
+            elif box[k] != 1:
+                break
+        return length
+
+    def _pieces(self, box: Sequence[float], gap: int) -> tuple[float, float]:
+        """The `run`, and how many there are."""
+        length: float = self.itemsize
+        count = 1.0
+        for stride, k in self._axes:
+            if stride < length + gap and count == 1:
+                length += stride * (box[k] - 1)
+            else:
+                count *= box[k]
+        return length, count
+
+    def _spread(self, box: Sequence[float]) -> float:
+        distinct = math.prod([box[k] for stride, k in self._axes if stride])
+        return math.prod(self._pieces(box, SECTOR_BYTES)) / distinct
+
+    def gaps(self, box: Sequence[float]) -> float:
+        """The bytes in a box's runs that belong to other boxes, for each one of its own."""
+        return max(self._spread(box) / self._least_spread - 1, 0)
+
+    def pages(self, box: Sequence[float]) -> float:
+        length, count = self._pieces(box, _PAGE_BYTES)
+        return count * (1 + length / _PAGE_BYTES)
+
+
+class Numbers(NamedTuple):
+    """A problem with a value for each run-time size."""
+
+    extents: tuple[int, ...]
+    src: Memory
+    dst: Memory
+
+
+def _row_ends(schedule: Schedule, numbers: Numbers) -> float:
+    """Split sectors for each one written. A halo avoids them only between tiles of one row."""
+    if not schedule.sector_aligned:
+        return 0
+    axis = schedule.dst_run.axes[-1]
+    row = schedule.run_step * numbers.extents[axis]
+    sector = SECTOR_BYTES // numbers.dst.itemsize
+    return sector / row if math.gcd(row, *numbers.dst.strides[axis + 1 :]) % sector else 0
+
+
+def traffic_terms(
+    schedule: Schedule, numbers: Numbers, order: Sequence[tuple[int, int]], tile: Sequence[float]
+) -> dict[str, float]:
+    """``order`` is the schedule's block order, and ``tile`` the extents of its average tile."""
+    extents, src, dst = numbers
+    block_bytes = math.prod(tile) * (src.itemsize + dst.itemsize) / 2
+
+    def covered(span: int) -> list[float]:
+        """The box that consecutive blocks cover while they move this many bytes."""
+        box, blocks = list(tile), span / block_bytes
+        for k, radix in order:
+            if blocks <= 1:
+                break
+            box[k], blocks = min(box[k] * min(radix, blocks), extents[k]), blocks / radix
+        return box
+
+    at_once, in_l2 = covered(_AT_ONCE_BYTES), covered(_IN_L2_BYTES)
+    reading = 2 * src.itemsize / (src.itemsize + dst.itemsize)
+    writing = 2 - reading
+    dst_grain = SECTOR_BYTES if schedule.sector_aligned else schedule.dst_run.grain * dst.itemsize
+    written = dst.run(tile)
+    writes = {
+        "writes.split_sectors": writing * max(SECTOR_BYTES - dst_grain, 0) / written,
+        "writes.row_ends": writing * _row_ends(schedule, numbers),
+        "writes.short_runs": writing * math.sqrt(64 / dst.run(in_l2)),
+        "writes.short_runs_at_once": math.sqrt(64 / dst.run(at_once)),
+        "writes.short_runs_in_tile": writing * math.sqrt(64 / written),
+        "writes.pages": min(dst.pages(in_l2) / 32, 1),
+        "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
+        "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
+    }
+    if schedule.problem.fills:
+        return writes
+    src_grain = schedule.src_run.grain * src.itemsize
+    fetched = max(src_grain, schedule.prefetch)
+    read, cached = src.run(tile), src.run(in_l2)
+    halo = 0.0
+    if schedule.sector_aligned:
+        axis = schedule.dst_run.axes[-1]
+        halo = (schedule.halo[axis] - schedule.unread / schedule.run_step) / in_l2[axis]
+    staged = schedule.loads * schedule.problem.chunk / math.prod(schedule.tile)
+    reads = {
+        "reads.overfetch": reading * max(64 - src_grain, 0) / cached,
+        "reads.gaps": reading * src.gaps(in_l2),
+        "reads.short_runs": reading * math.sqrt(64 / cached),
+        "reads.short_runs_in_tile": 64 / read,
+        "reads.split_sectors": reading * max(SECTOR_BYTES - src_grain, 0) / read,
+        "reads.split_lines": max(256 - src_grain, 0) / cached,
+        "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
+        "reads.split_line_pairs": max(256 - fetched, 0) / read,
+        "reads.wasted_prefetch": (fetched - src_grain) / cached,
+        "reads.halo": halo,
+        "reads.repeated": max(staged - 1, 0) ** 2,
+        "reads.pages": min(src.pages(in_l2) / 32, 1),
+    }
+    if not schedule.staged:
+        held = [t if k in schedule.dst_run.axes else 1 for k, t in enumerate(tile)]
+        if schedule.row_axis is not None:
+            held[schedule.row_axis] = schedule.rows
+        reads["reads.direct_in_turn"] = schedule.passes - 1
+        reads["reads.direct_narrow"] = VECTOR_BYTES / (schedule.read_width * src.itemsize) - 1
+        reads["reads.direct_scattered"] = max(SECTOR_BYTES / src.run(held) - 0.25, 0)
+    return reads | writes
