@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.kernels.banks import MAX_SHARED_BYTES, arrange
-from tensor_layouts.kernels.cost import estimate
+from tensor_layouts.kernels.cost import estimate, numbers_of
 from tensor_layouts.kernels.indexing import divisor
 from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.problem import Problem, nominal
@@ -23,7 +23,8 @@ _REGISTER_BYTES = 128
 _MOST_THREADS = 512
 _CLUSTER_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
 _BROADCAST_REUSE = 4
-_SHORTLIST = 10
+_MOST_TILES = 20
+_SHORTLIST = 8
 _MOST_ARRANGED = 4
 _NOT_WORTH_TRYING = 0.01
 
@@ -72,7 +73,14 @@ def _tiles(problem: Problem) -> list[tuple[int, ...]]:
     itemsize = (problem.src.itemsize + problem.dst.itemsize) // 2
     small = [tile for tile in tiles if math.prod(tile) * itemsize < _TILE_BYTES.stop]
     worthwhile = [tile for tile in small if math.prod(tile) * itemsize in _TILE_BYTES]
-    return [_with_broadcast(problem, tile) for tile in worthwhile or [max(small, key=math.prod)]]
+    _, src, dst = numbers_of(problem)
+
+    def lopsidedness(tile: tuple[int, ...]) -> float:
+        """Least where both sides' runs are long for the tile's size."""
+        return (1 / src.run(tile) + 2 / dst.run(tile)) * math.sqrt(math.prod(tile))
+
+    kept = sorted(worthwhile, key=lopsidedness)[:_MOST_TILES] or [max(small, key=math.prod)]
+    return [_with_broadcast(problem, tile) for tile in sorted(kept)]
 
 
 def _with_broadcast(problem: Problem, tile: tuple[int, ...]) -> tuple[int, ...]:
