@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES
+from tensor_layouts.kernels.ir import SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.schedule import Schedule
 
 __all__ = ["Memory", "Numbers", "traffic_terms"]
@@ -15,6 +15,7 @@ _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
 _IN_L2_BYTES = 12 << 20
 """About what it reads while a line stays in L2."""
+_LINE_BYTES = 128
 _PAGE_BYTES = 2 << 20
 
 
@@ -78,6 +79,21 @@ def _row_ends(schedule: Schedule, numbers: Numbers) -> float:
     return sector / row if math.gcd(row, *numbers.dst.strides[axis + 1 :]) % sector else 0
 
 
+def _lines_of_a_warp(schedule: Schedule, src: Memory) -> int:
+    """The cache lines that the first load of a direct schedule's first warp touches."""
+    indices, offsets = range(0, WARP * schedule.width, schedule.width), [0] * WARP
+    period = 1
+    for k, extent in enumerate(schedule.tile):
+        together = schedule.rows if k == schedule.row_axis else 1
+        count, step = extent // together, together * src.strides[k] * src.itemsize
+        if count > 1 and period <= indices[-1]:
+            offsets = [
+                x + n // period % count * step for x, n in zip(offsets, indices, strict=True)
+            ]
+            period *= count
+    return len({offset // _LINE_BYTES for offset in offsets})
+
+
 def traffic_terms(
     schedule: Schedule, numbers: Numbers, order: Sequence[tuple[int, int]], tile: Sequence[float]
 ) -> dict[str, float]:
@@ -99,13 +115,17 @@ def traffic_terms(
     writing = 2 - reading
     dst_grain = SECTOR_BYTES if schedule.sector_aligned else schedule.dst_run.grain * dst.itemsize
     written = dst.run(tile)
+    split = writing * max(SECTOR_BYTES - dst_grain, 0) / written
+    row_ends = writing * _row_ends(schedule, numbers)
+    pages = min(dst.pages(in_l2) / 32, 1)
     writes = {
-        "writes.split_sectors": writing * max(SECTOR_BYTES - dst_grain, 0) / written,
-        "writes.row_ends": writing * _row_ends(schedule, numbers),
+        "writes.split_sectors": split,
+        "writes.many_split": (split + row_ends) ** 2,
+        # A partial write makes L2 read the sector, which costs more the further apart they lie.
+        "writes.scattered_split": (split + row_ends) * pages,
         "writes.short_runs": writing * math.sqrt(64 / dst.run(in_l2)),
-        "writes.short_runs_at_once": math.sqrt(64 / dst.run(at_once)),
         "writes.short_runs_in_tile": writing * math.sqrt(64 / written),
-        "writes.pages": min(dst.pages(in_l2) / 32, 1),
+        "writes.pages": pages,
         "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
     }
@@ -119,8 +139,10 @@ def traffic_terms(
         axis = schedule.dst_run.axes[-1]
         halo = (schedule.halo[axis] - schedule.unread / schedule.run_step) / in_l2[axis]
     staged = schedule.loads * schedule.problem.chunk / math.prod(schedule.tile)
+    # Reading more than is needed costs more where DRAM is already busy with short writes.
+    overfetch = reading * max(64 - src_grain, 0) / cached * math.sqrt(64 / dst.run(at_once))
     reads = {
-        "reads.overfetch": reading * max(64 - src_grain, 0) / cached,
+        "reads.overfetch": overfetch,
         "reads.gaps": reading * src.gaps(in_l2),
         "reads.short_runs": reading * math.sqrt(64 / cached),
         "reads.short_runs_in_tile": 64 / read,
@@ -129,15 +151,16 @@ def traffic_terms(
         "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
         "reads.split_line_pairs": max(256 - fetched, 0) / read,
         "reads.wasted_prefetch": (fetched - src_grain) / cached,
-        "reads.halo": halo,
+        "reads.halo": halo * writes["writes.short_runs"],
         "reads.repeated": max(staged - 1, 0) ** 2,
         "reads.pages": min(src.pages(in_l2) / 32, 1),
     }
     if not schedule.staged:
-        held = [t if k in schedule.dst_run.axes else 1 for k, t in enumerate(tile)]
-        if schedule.row_axis is not None:
-            held[schedule.row_axis] = schedule.rows
         reads["reads.direct_in_turn"] = schedule.passes - 1
-        reads["reads.direct_narrow"] = VECTOR_BYTES / (schedule.read_width * src.itemsize) - 1
-        reads["reads.direct_scattered"] = max(SECTOR_BYTES / src.run(held) - 0.25, 0)
+        loads = VECTOR_BYTES / (schedule.read_width * src.itemsize)
+        reads["reads.direct_narrow"] = loads - 1
+        # The L1 looks up one line at a time.
+        lookups = loads * _lines_of_a_warp(schedule, src) / WARP
+        reads["reads.direct_lookups"] = lookups
+        reads["reads.direct_scattered"] = max(lookups - 2, 0)
     return reads | writes

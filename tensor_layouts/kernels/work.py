@@ -84,9 +84,9 @@ def work_terms(
         "occupancy.ragged_tiles": 1 - elements / math.prod(schedule.tile),
         # A block past its barrier has no reads in flight, so the others must make up for it.
         "occupancy.few_and_little": max(5.5 - in_flight, 0) / blocks**2 * staged,
-        "occupancy.busy_and_little": issue**2 * max(6.5 - in_flight, 0),
-        "occupancy.l1_and_little": l1**2 * max(6.5 - in_flight, 0),
+        "occupancy.busy_and_little": (issue**2 + l1**2) * max(6.5 - in_flight, 0),
         "occupancy.l1_and_few_warps": l1**2 * (1 - blocks * schedule.threads / _MOST_THREADS),
+        "occupancy.busy_and_few_blocks": (issue**2 + l1**2) / blocks**2,
         "instructions.too_many": max(issue - 0.6, 0),
         "instructions.l1_busy": max(l1 - 0.6, 0),
         "instructions.l1_full": max(l1 - 0.8, 0),
