@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from tensor_layouts import Swizzle
 from tensor_layouts.bench.rig import Rig
 from tensor_layouts.bench.suite import builtin_cases, parse_suite, random_cases
 from tensor_layouts.cuda.compiler import compile_cubin
@@ -100,6 +101,12 @@ def sweep(
                 print(json.dumps(timing), file=log)
 
 
+def timed_schedule(problem, record):
+    """Any swizzle will do, since the model asks only whether there is one."""
+    swizzle = Swizzle(3, 4, 3) if record["swizzled"] else None
+    return replace(schedule_from(problem, record["schedule"]), swizzle=swizzle)
+
+
 @app.command()
 def fit(timings: list[Path]):
     from scipy.optimize import nnls
@@ -112,8 +119,7 @@ def fit(timings: list[Path]):
     for case, records in by_case.items():
         (problem,) = request_for(case).parts
         found = [
-            cost.terms(schedule_from(problem, r["schedule"]), wavefronts=r["wavefronts"])
-            for r in records
+            cost.terms(timed_schedule(problem, r), wavefronts=r["wavefronts"]) for r in records
         ]
         sizes = np.array([[*(terms.get(name, 0) for name in cost.WEIGHTS), 1] for terms in found])
         groups.append((case, sizes, np.array([1 / r["share"] for r in records])))

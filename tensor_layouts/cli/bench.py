@@ -58,13 +58,23 @@ def bench(
         raise typer.BadParameter(f"cannot write {output}", param_hint="--output")
     rig = run.rig_for(cases)
     progress = track(cases, "Timing", console=Console(stderr=True), transient=True)
-    report = run.report(rig.gpu.name, [run.measure(rig, case, chosen) for case in progress])
+    records = []
+    try:
+        for case in progress:
+            records.append(run.measure(rig, case, chosen))
+    except KeyboardInterrupt:
+        # With peers a run takes minutes, so what it has timed is still reported.
+        if not records:
+            raise
+    report = run.report(rig.gpu.name, records)
     # Printed first, so that a full disk does not lose the run.
     print(json.dumps(report) if as_json else _tables(report, [run.OURS, *chosen]))
     if output is not None:
         output.write_text(json.dumps(report, indent=1) + "\n")
     if wrong := [record["name"] for record in report["cases"] if record["wrong_elements"]]:
         raise RuntimeError(f"wrong bits in {', '.join(wrong)}")
+    if len(records) < len(cases):
+        raise RuntimeError(f"interrupted after {len(records)} of {len(cases)} cases")
 
 
 def _text(path: Path) -> str:

@@ -52,10 +52,11 @@ def _is_worth_it(general: Problem, problem: Problem, sizes: dict[str, int]) -> b
         # The extent shapes the tile, and may never change.
         return False
     schedule = ranked(general)[0]
-    cost = estimate(schedule, sizes).total
+    cost = estimate(schedule, sizes)
     if len(seen) == 1:
-        return cost <= _LOSS_AT_FIRST * estimate(schedule).total
-    return cost <= _LOSS_TO_SAVE_A_COMPILE * estimate(ranked(problem)[0]).total
+        # Its offsets take 64 bits, which only a kernel with issue slots to spare gets for free.
+        return not cost.instructions and cost.total <= _LOSS_AT_FIRST * estimate(schedule).total
+    return cost.total <= _LOSS_TO_SAVE_A_COMPILE * estimate(ranked(problem)[0]).total
 
 
 def _nominal_axis(axis: Axis) -> Axis:

@@ -146,7 +146,7 @@ class _Tile:
             self.limits.append(code.let(f"limit{k}", limit, low=1, opaque=True))
         self.src_strides = [axis.src for axis in problem.axes]
         self.dst_strides = [axis.dst for axis in problem.axes]
-        wide = problem.needs_wide_offsets()
+        wide = problem.needs_wide_offsets
         src_corner = 0 if problem.fills else problem.src.origin + dot(starts, self.src_strides)
         self.src_corner = code.let("src_corner", src_corner, wide=wide, opaque=True)
         dst_corner = problem.dst.origin + dot(starts, self.dst_strides)
@@ -184,8 +184,8 @@ class _Tile:
         count = schedule.loads if unread else len(items)
         with work_items(code, count, schedule.threads, unroll=unroll) as item:
             if unread:
-                skipped, whole = (rows * schedule.chunks_per_row for rows in schedule.unread_rows)
-                kept = whole - skipped
+                skipped = schedule.unread * schedule.chunks_per_row
+                kept = schedule.feeding_rows * schedule.chunks_per_row - skipped
                 earlier = 0 if count <= kept else item // kept
                 item = code.let("kept_item", item + skipped * (earlier + 1))
             *row, place = coordinates(items, item, self.rank + 1)

@@ -134,6 +134,7 @@ class Problem:
                 high = high + (extent - 1) * stride
         return low, high
 
+    @functools.cached_property
     def needs_wide_offsets(self) -> bool:
         """Whether either side spans 2 GiB or more."""
         return any(

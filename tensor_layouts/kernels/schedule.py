@@ -34,7 +34,7 @@ _LONG_ROW_BYTES = 512
 MOST_HELD = 8
 """Chunks that a thread keeps in registers. With more, it uses cp.async."""
 _OF_THE_TILE = {
-    *("dst_run", "run_step", "halo", "unread", "box", "grid", "src_run", "reach_back"),
+    *("dst_run", "run_step", "halo", "feeding", "unread", "box", "grid", "src_run", "reach_back"),
     *("chunks_per_row", "_shared_shape", "row_axis"),
 }
 _OF_THE_ITEMS = _OF_THE_TILE | {"loads", "stores", "vectors_per_row", "read_width", "has_edges"}
@@ -138,21 +138,28 @@ class Schedule:
         return SECTOR_BYTES // self.problem.dst.itemsize - self.dst_run.grain
 
     @functools.cached_property
+    def feeding(self) -> tuple[int, ...]:
+        """The axes that count the source rows from which one destination row is gathered."""
+        return tuple(k for k in self.dst_run.axes if k not in self.src_run.axes)
+
+    @functools.cached_property
     def unread(self) -> int:
-        """The first positions of the box's destination run, which the halo does not need."""
-        shared = set(self.dst_run.axes) & set(self.src_run.axes)
-        if not self.sector_aligned or self.dst_run.axes[-1] in shared:
+        """How many of the first of those rows lie in a part of the halo that is not needed."""
+        if not self.sector_aligned:
             return 0
-        # A source run is read whole or not at all.
-        unit = math.prod(self.tile[: max(shared, default=-1) + 1])
-        return (sum(self.halo) * self.run_step - self._halo_elements) // unit * unit
+        run = self.dst_run.axes
+        modes, rows = [], 1
+        for k in run:
+            modes.append((self.box[k], rows * (k in self.feeding)))
+            rows *= self.box[k] if k in self.feeding else 1
+        # From the first needed position on, the row number falls only where a source run steps.
+        first = sum(self.halo) * self.run_step - self._halo_elements
+        units = {1, *(math.prod(self.box[:k]) for k in run if k not in self.feeding)}
+        return min(bounds(offset_at(modes, ceil_div(first, n) * n))[0] for n in units)
 
     @property
-    def unread_rows(self) -> tuple[int, int]:
-        """Of the source rows that feed a destination row, how many go unread; and how many all."""
-        run = self.dst_run.axes
-        rows = math.prod(self.box[k] for k in run if k not in self.src_run.axes)
-        return self.unread * rows // math.prod(self.box[k] for k in run), rows
+    def feeding_rows(self) -> int:
+        return math.prod(self.box[k] for k in self.feeding)
 
     @functools.cached_property
     def box(self) -> tuple[int, ...]:
@@ -233,7 +240,7 @@ class Schedule:
                 strides[k] = ceil_div(needed, chunk) * chunk + residue
             needed = bounds(strides[k])[1] * self.box[k]
             if self.unread and k == self.dst_run.axes[-1]:
-                run = [(self.box[axis], strides[axis]) for axis in self.dst_run.axes]
+                run = [(self.box[axis], strides[axis]) for axis in self.feeding]
                 trimmed = max(bounds(offset_at(run, self.unread))[0] // chunk - 1, 0) * chunk
                 needed -= trimmed
         slack = 2 * chunk if loose or skewed or self.reach_back else 0
@@ -307,8 +314,7 @@ class Schedule:
         """The work items that fill shared memory."""
         rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
         chunks = self.chunks_per_row * math.prod(rows) if self.staged else 0
-        unread, rows_in_run = self.unread_rows
-        return chunks * (rows_in_run - unread) // rows_in_run
+        return chunks * (self.feeding_rows - self.unread) // self.feeding_rows
 
     @functools.cached_property
     def stores(self) -> int:

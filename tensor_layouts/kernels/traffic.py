@@ -137,7 +137,8 @@ def traffic_terms(
     halo = 0.0
     if schedule.sector_aligned:
         axis = schedule.dst_run.axes[-1]
-        halo = (schedule.halo[axis] - schedule.unread / schedule.run_step) / in_l2[axis]
+        unread = schedule.box[axis] * schedule.unread / schedule.feeding_rows
+        halo = (schedule.halo[axis] - unread) / in_l2[axis]
     staged = schedule.loads * schedule.problem.chunk / math.prod(schedule.tile)
     # Reading more than is needed costs more where DRAM is already busy with short writes.
     overfetch = reading * max(64 - src_grain, 0) / cached * math.sqrt(64 / dst.run(at_once))

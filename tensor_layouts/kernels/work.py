@@ -45,6 +45,8 @@ def _instructions(schedule: Schedule, elements: float, edge_items: float) -> flo
     each_thread = 12 + 6.5 * len(schedule.block_order)
     each_chunk = 25 + 5 * src_row_axes + 8 * (schedule.src_run.grain % problem.chunk != 0)
     each_item = 5 * dst_row_axes + 16 * skewed + 3 * crossings
+    if problem.needs_wide_offsets:
+        each_chunk, each_item = each_chunk + 8, each_item + 6
     each_read = 2.8 + 2.5 * (schedule.swizzle is not None) if schedule.staged else 5
     return (
         schedule.threads * each_thread

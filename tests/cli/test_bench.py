@@ -109,6 +109,13 @@ def test_wrong_bits_fail_the_run_after_it_is_reported(run, rig):
     assert json.loads(Path("out.json").read_text()) == json.loads(out)
 
 
+def test_an_interrupt_does_not_lose_the_cases_before_it(run, rig):
+    rig.shares = {"b": {"slow": KeyboardInterrupt()}}
+    status, _, err = run("bench", "suite.jsonl", "-o", "out.json")
+    assert (status, err.strip()) == (1, "tensor-layouts: error: interrupted after 1 of 3 cases")
+    assert [case["name"] for case in json.loads(Path("out.json").read_text())["cases"]] == ["a"]
+
+
 def test_a_full_disk_does_not_lose_the_run(run, rig, monkeypatch):
     def fail(path, text):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from support.cuda_shim import UNDEFINED_ABORTS, HostError, HostProgram
 from support.index_expressions import NAMES, formulas
 
-from tensor_layouts.kernels.expressions import c_expression, c_less, c_type
+from tensor_layouts.kernels.expressions import c_expression, c_less, c_type, with_quick_division
+from tensor_layouts.kernels.helpers import helpers_for
 from tensor_layouts.kernels.indexing import variable
 from tensor_layouts.kernels.wrapping import folded
 
@@ -17,7 +18,7 @@ template <class T> void show(T value) { std::printf("%lld ", static_cast<long lo
 """
 
 
-def in_c(functions):
+def in_c(functions, prelude=""):
     """What each (variables, points, texts) gives, as a row for each text."""
     definitions, calls = [], []
     for k, (variables, points, texts) in enumerate(functions):
@@ -28,7 +29,7 @@ def in_c(functions):
         definitions.append(f"void f{k}({parameters}) {{\n{body}\n}}")
         definitions.append(f"const long long points{k}[][{len(variables)}] = {{{table}}};")
         calls.append(f'for (auto* p : points{k}) f{k}({arguments});\nstd::puts("");')
-    source = "\n".join([PRELUDE, *definitions, "int main() {", *calls, "}"])
+    source = "\n".join([PRELUDE, prelude, *definitions, "int main() {", *calls, "}"])
     flags = [*UNDEFINED_ABORTS, "-fno-sanitize=null,alignment,pointer-overflow", "-Wparentheses"]
     lines = HostProgram(source, flags).output().splitlines()
     return [
@@ -99,6 +100,25 @@ def test_each_way_to_leave_int_is_widened():
     points = [(a, b) for a in (0, most - 1, most) for b in (-most, -1, 0, most)]
     [found] = in_c([({"x": x, "y": y}, points, [c_expression(f(x, y)) for f in formulas])])
     assert found.tolist() == [[f(*point) for point in points] for f in formulas]
+
+
+def test_quick_division_is_exact_up_to_its_limit_and_not_used_past_it():
+    cuda = """#define __device__
+#define __forceinline__ inline
+unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+"""
+    functions, expected = [], []
+    for by in (3, 7, 73, 641, 65_535, 65_537, 1_000_003):
+        limit = (1 << 32) // by
+        for high in (limit, min(8 * limit, (1 << 31) - 1)):
+            x, last = variable("x", 0, high), high // by * by
+            texts = [c_expression(with_quick_division(y)) for y in (x // by, x % by)]
+            assert high < by or ("divide" in texts[0]) == (high == limit)
+            points = [n for n in (0, by - 1, by, last - 1, last, high) if 0 <= n <= high]
+            functions.append(({"x": x}, [(n,) for n in points], texts))
+            expected.append([[n // by for n in points], [n % by for n in points]])
+    found = in_c(functions, cuda + "\n".join(helpers_for("modulo(", 0)))
+    assert [rows.tolist() for rows in found] == expected
 
 
 def test_an_overflow_would_be_seen():

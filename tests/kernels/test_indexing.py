@@ -20,6 +20,7 @@ from tensor_layouts.kernels.indexing import (
     maximum,
     minimum,
     names,
+    offset_steps,
     split_constant,
     variable,
 )
@@ -63,6 +64,20 @@ def test_coordinates_are_those_of_the_layout(extents, data):
     found = coordinates(layout, variable("i", 0, len(layout) - 1), 3)
     for coordinate, values in zip(found, expected, strict=True):
         assert np.all(evaluate(coordinate, {"i": indices}) == values)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 9), st.integers(-50, 50)), min_size=1, max_size=4),
+    st.sampled_from([1, 2, 4, 6]),
+    st.integers(0, 5),
+)
+def test_offset_steps_are_differences_of_offsets(modes, step, shift):
+    index, points = variable("x", 0, 300, step) + shift, np.arange(0, 301, step)
+    found = offset_steps(modes, index, 16, lambda _, value: value)
+    layout = Layout(*map(tuple, zip(*modes, (1000, modes[-1][0] * modes[-1][1]), strict=True)))
+    for k, difference in enumerate(found):
+        expected = [layout(int(x) + k) - layout(int(x)) for x in points + shift]
+        assert (evaluate(difference, {"x": points}) == np.array(expected)).all()
 
 
 def test_what_the_ranges_decide_is_folded_away():

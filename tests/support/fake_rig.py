@@ -22,7 +22,7 @@ class FakeRig:
 
     def _time(self, runner, case):
         share = self.shares.get(case.name, {}).get(runner, 1)
-        if isinstance(share, Exception):
+        if isinstance(share, BaseException):
             raise share
         return 1 / share
 
