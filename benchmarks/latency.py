@@ -42,12 +42,12 @@ def main():
     print(f"warm copy: {warm_microseconds(lambda: copy(src, dst)):.2f} us")
     print(f"warm copy_: {warm_microseconds(lambda: dst.copy_(src)):.2f} us")
     buffers = DeviceBuffer(1 << 30), DeviceBuffer(1 << 30)
-    for name, cases in [("built-in", builtin_cases()), ("random", random_cases(30, 99))]:
+    for name, cases in [("built-in", builtin_cases()), ("random", random_cases(60, 99))]:
         times = sorted(first_call_seconds(buffers, case) for case in cases)
         slow = sum(seconds >= 0.3 for seconds in times)
         print(
             f"new {name} shape: median {statistics.median(times):.3f} s, "
-            f"longest {times[-1]:.3f} s, {slow} of {len(times)} over 0.3 s"
+            f"longest {times[-2]:.3f} and {times[-1]:.3f} s, {slow} of {len(times)} over 0.3 s"
         )
 
 

@@ -43,7 +43,7 @@ def bench(
       tensor-layouts bench --random 40 --seed 7 --group random -o random.json
     """
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import Progress
 
     from tensor_layouts.bench import run, suite
 
@@ -57,11 +57,11 @@ def bench(
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise typer.BadParameter(f"cannot write {output}", param_hint="--output")
     rig = run.rig_for(cases)
-    progress = track(cases, "Timing", console=Console(stderr=True), transient=True)
     records = []
     try:
-        for case in progress:
-            records.append(run.measure(rig, case, chosen))
+        with Progress(console=Console(stderr=True), transient=True) as progress:
+            for case in progress.track(cases, description="Timing"):
+                records.append(run.measure(rig, case, chosen))
     except KeyboardInterrupt:
         # With peers a run takes minutes, so what it has timed is still reported.
         if not records:

@@ -16,6 +16,7 @@ from tensor_layouts.kernels.lower import LARGEST_GRID, block_count, lower
 from tensor_layouts.kernels.numerics import Elementwise
 from tensor_layouts.kernels.plan import Plan, grid_text
 from tensor_layouts.kernels.planner import best_schedule
+from tensor_layouts.kernels.prelude import prelude
 from tensor_layouts.kernels.problem import Problem
 from tensor_layouts.kernels.schedule import Schedule
 
@@ -87,6 +88,7 @@ class Build:
             shared_elements=max((s.shared_elements for s in self.schedules), default=0),
             body=lower(self.schedules),
             resident_blocks=min((s.resident_blocks for s in self.schedules), default=0),
+            prelude=prelude(self.schedules),
             prefetch=max((s.prefetch for s in self.schedules), default=0),
         )
 

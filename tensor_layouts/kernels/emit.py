@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from tensor_layouts.kernels import ir
@@ -57,6 +58,7 @@ def _setup(program: ir.Program, used: set[str]) -> Iterator[str]:
     if program.fill_bits is not None and _stores(program, filling=True):
         bits = "unsigned long long" if dst.itemsize == 8 else "unsigned"
         yield f"const {bits} fill = {constant_literal(program.fill_bits, dst)};"
+    yield from _Printer(program).statements(ir.pruned(program.prelude)[0], "")
     yield "await_previous_kernel();"
     cast = "__uint_as_float" if program.function.work.itemsize == 4 else "__longlong_as_double"
     for k, stored in enumerate(program.scalars):
@@ -92,7 +94,8 @@ def _launch_bounds(program: ir.Program) -> str:
 def cuda_source(program: ir.Program) -> str:
     statements, used = ir.pruned(program.body)
     body = list(_Printer(program).statements(statements, "  "))
-    setup = [f"  {line}" for line in _setup(program, used)]
+    used |= ir.pruned(program.prelude)[1]
+    setup = [textwrap.indent(line, "  ") for line in _setup(program, used)]
     start = f'extern "C" __global__ void{_launch_bounds(program)}'
     before, newline, rest = start.rpartition("\n")
     signature = _signature(f"{rest}{program.name}(", _parameters(program))
@@ -230,6 +233,8 @@ class _Printer:
                 if space == "src":
                     text = f"read<{ELEMENT[size]}>({place})"
                 yield f"{indent}const {ELEMENT[max(size, 4)]} {register} = {text};"
+            case ir.Prefetch(offset):
+                yield f"{indent}prefetch({_at('src', offset)});"
             case ir.Store(offset, elements):
                 size = len(elements) * self.function.dst.itemsize
                 parts = self._parts(elements)

@@ -45,6 +45,12 @@ template <class Vector, class Element>
 {_INLINE} void await_previous_kernel() {{
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");  // The next one still waits for this to end.
+#endif
+}}""",
+    "prefetch": f"""{_INLINE} void prefetch(const void* from) {{
+#if __CUDA_ARCH__ >= 900
+  asm volatile("prefetch.global.L2::evict_last [%0];" ::"l"(from));
 #endif
 }}""",
     "Held": """\

@@ -26,6 +26,7 @@ __all__ = [
     "If",
     "Let",
     "Load",
+    "Prefetch",
     "Program",
     "Stage",
     "Statement",
@@ -113,6 +114,13 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Prefetch:
+    """Ask L2 for the line that holds an element of the source."""
+
+    offset: Value
+
+
+@dataclass(frozen=True)
 class Store:
     """Write one vector to the destination. ``None`` stands for the fill value."""
 
@@ -120,7 +128,7 @@ class Store:
     elements: tuple[Element | None, ...]
 
 
-Statement: TypeAlias = Comment | Let | For | If | Stage | Barrier | Load | Store
+Statement: TypeAlias = Comment | Let | For | If | Stage | Barrier | Load | Prefetch | Store
 
 
 @dataclass(frozen=True)
@@ -143,6 +151,8 @@ class Program:
     """Blocks that the compiler must leave room for on a multiprocessor; 0 leaves it free."""
     prefetch: int = 0
     """Have each read bring this many aligned bytes into L2: 128, 256, or 0 for no more."""
+    prelude: tuple[Statement, ...] = ()
+    """Runs before the kernel waits for the one before it, so it may only prefetch."""
 
 
 def walk(body: tuple[Statement, ...]) -> Iterator[Statement]:
@@ -173,7 +183,7 @@ def pruned(body: tuple[Statement, ...]) -> tuple[tuple[Statement, ...], set[str]
                 needed.update(used, also_used, *(names(x) for pair in condition for x in pair))
             case Stage(shared, source):
                 needed.update(names(shared), names(source))
-            case Load(offset=offset) | Store(offset=offset):
+            case Load(offset=offset) | Prefetch(offset) | Store(offset=offset):
                 needed.update(names(offset))
         kept.append(statement)
     return tuple(reversed(kept)), needed

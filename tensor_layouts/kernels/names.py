@@ -19,7 +19,7 @@ sizeof static static_assert static_cast std struct switch template this thread_l
 typedef typeid typename typeof union unsigned using virtual void volatile while xor xor_eq"""
 
 _GENERATED = """Held await_copies await_previous_kernel bytes copy_async divide dst halves joined
-load modulo opaque read src store stream write"""
+load modulo opaque prefetch read src store stream write"""
 
 _CUDA = """blockDim blockIdx clock64 dim3 gridDim libraryPropertyType llmax llmin max min threadIdx
 uint ullmax ullmin ulong umax umin ushort warpSize"""

@@ -73,7 +73,7 @@ def execute(
                 for branch, taken in ((inner, mask), (otherwise, ~mask)):
                     if branch and taken.any():
                         yield from execute(branch, threads.where(taken))
-            case ir.Stage() | ir.Barrier() | ir.Load() | ir.Store():
+            case ir.Stage() | ir.Barrier() | ir.Load() | ir.Prefetch() | ir.Store():
                 yield statement, threads
 
 

@@ -150,6 +150,23 @@ def test_new_outer_extents_share_kernels(torch, axes):
     assert compile_cubin.cache_info().misses - before <= 3
 
 
+@pytest.mark.parametrize("side", [256, 1024, 4096])
+def test_a_copy_that_starts_early_reads_what_the_one_before_it_wrote(torch, side):
+    start = torch.randint(1 << 20, (side, side), device="cuda").float()
+    a, b = start.clone(), torch.empty_like(start)
+
+    def step(x):
+        return x + 1
+
+    copy(a.t(), b, fn=step)
+    # Behind a long kernel, the whole chain is queued before any of it runs.
+    torch.cuda._sleep(BUSY_CYCLES // 8)
+    for _ in range(100):
+        copy(a.t(), b, fn=step)
+        copy(b.t(), a, fn=step)
+    assert torch.equal(a, start + 200)
+
+
 def test_symbolic_sizes(torch):
     kernel = copy_kernel(parse("(M,N):(N,1)"), parse("(M,N):(1,M)"), "float32")
     for rows, columns in [(1, 1), (257, 63), (1024, 512)]:

@@ -1,5 +1,7 @@
 """What a plan must have, whatever tile and threads it takes."""
 
+import re
+
 import numpy as np
 import pytest
 from support.copies import row_major
@@ -9,6 +11,7 @@ from support.views import DTYPES
 from tensor_layouts import ComposedLayout, Layout, Swizzle
 from tensor_layouts.analysis.banks import count_wavefronts
 from tensor_layouts.kernels import copy_kernel, ir
+from tensor_layouts.kernels.simulate import execute, threads_of
 
 SIDE = 8192
 
@@ -60,6 +63,28 @@ def test_a_shared_fast_axis_is_direct_with_full_vectors(src, dst, dtype):
     assert (kernel.plan.strategy, kernel.plan.shared) == ("direct", None)
     assert access_bytes(kernel) == {16}
     assert "__shared__" not in kernel.source and "__syncthreads" not in kernel.source
+
+
+def offsets_reached(program, body, blocks):
+    """Of the source, and the kinds of statement that were run."""
+    offsets, kinds = set(), set()
+    for statement, active in execute(body, threads_of(blocks, program.threads, {})):
+        kinds.add(type(statement))
+        match statement:
+            case ir.Stage(source=at) | ir.Load(space="src", offset=at) | ir.Prefetch(at):
+                offsets.update(active[at].tolist())
+    return offsets, kinds
+
+
+@pytest.mark.parametrize("src", [row_major(8200, 8200), Layout((8200, 8200), (1, 8208))])
+def test_before_it_waits_a_kernel_only_prefetches_what_its_first_blocks_read(src):
+    kernel = copy_kernel(src, Layout((8200, 8200)), "float32")
+    program = kernel._default.program
+    read, _ = offsets_reached(program, program.body, range(130))
+    assert offsets_reached(program, program.prelude, range(130)) == (read, {ir.Prefetch})
+    assert offsets_reached(program, program.prelude, range(9000, 9002)) == (set(), set())
+    early = kernel.source.partition('extern "C"')[2].partition("await_previous_kernel")[0]
+    assert "prefetch(" in early and not re.search(r"read<|write<|copy_async|dst\[", early)
 
 
 def test_the_header_holds_the_layouts_and_the_plan():
