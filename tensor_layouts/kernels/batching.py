@@ -18,7 +18,8 @@ __all__ = ["build_for_any_outer_extent"]
 _OUTER = "outer"
 _TOO_SMALL_TO_MATTER = 4 << 20
 """Below this many bytes, launching takes longer than copying."""
-_LOSS_AT_FIRST, _LOSS_TO_SAVE_A_COMPILE = 1.015, 1.04
+_TOLERATED_LOSSES = 0.015, 0.04, 0.04, 0.04, 0.08, 0.16, 0.32
+"""By how many extents have been seen: the more there are, the more compiles a loss saves."""
 
 
 def _generalised(problem: Problem) -> tuple[Problem, int]:
@@ -53,10 +54,11 @@ def _is_worth_it(general: Problem, problem: Problem, sizes: dict[str, int]) -> b
         return False
     schedule = ranked(general)[0]
     cost = estimate(schedule, sizes)
+    tolerated = 1 + _TOLERATED_LOSSES[min(len(seen), len(_TOLERATED_LOSSES)) - 1]
     if len(seen) == 1:
         # Its offsets take 64 bits, which only a kernel with issue slots to spare gets for free.
-        return not cost.instructions and cost.total <= _LOSS_AT_FIRST * estimate(schedule).total
-    return cost.total <= _LOSS_TO_SAVE_A_COMPILE * estimate(ranked(problem)[0]).total
+        return not cost.instructions and cost.total <= tolerated * estimate(schedule).total
+    return cost.total <= tolerated * estimate(ranked(problem)[0]).total
 
 
 def _nominal_axis(axis: Axis) -> Axis:

@@ -160,8 +160,8 @@ def traffic_terms(
         reads["reads.direct_in_turn"] = schedule.passes - 1
         loads = VECTOR_BYTES / (schedule.read_width * src.itemsize)
         reads["reads.direct_narrow"] = loads - 1
-        # The L1 looks up one line at a time.
+        # The L1 looks up one line at a time, and a block stays until its last warp is served.
         lookups = loads * _lines_of_a_warp(schedule, src) / WARP
-        reads["reads.direct_lookups"] = lookups
+        reads["reads.direct_lookups"] = lookups / schedule.resident_blocks
         reads["reads.direct_scattered"] = max(lookups - 2, 0)
     return reads | writes

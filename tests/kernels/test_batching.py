@@ -56,6 +56,18 @@ def test_irregular_strides_are_right_whichever_kernel_they_get(name):
         general_kernel(IRREGULAR[name](extent), "uint16")
 
 
+def test_extents_that_keep_coming_stop_getting_kernels_of_their_own():
+    function = elementwise(as_dtype("u8"), as_dtype("u8"))
+
+    def is_general(n):
+        layouts = row_major(n, 470, 2557), Layout((n, 470, 2557))
+        parts = problems(*layouts, Side(1), Side(1), pads=False, cost=0)
+        return bool(build_for_any_outer_extent(Request(parts, function))[1])
+
+    found = [is_general(n) for n in range(201, 225, 2)]
+    assert not found[1] and all(found[7:])
+
+
 def test_a_large_batch_gets_a_kernel_that_also_serves_one_past_32_bits():
     def layouts(n):
         return row_major(n, 64, 3136), Layout((n, 64, 3136), (64 * 3136, 1, 64))
