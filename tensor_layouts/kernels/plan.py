@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from tensor_layouts.analysis.wavefronts import WavefrontReport
 from tensor_layouts.core.composed import LayoutExpr
 from tensor_layouts.core.display import Drawable
-from tensor_layouts.kernels import banks
+from tensor_layouts.kernels.accesses import measure
 from tensor_layouts.kernels.cost import estimate
 from tensor_layouts.kernels.expressions import c_expression
 from tensor_layouts.kernels.indexing import Value
@@ -61,14 +61,14 @@ class Plan(Drawable):
     @functools.cached_property
     def wavefronts(self) -> tuple[int, int]:
         """The shared-memory wavefronts of the first block, and the ideal number."""
-        return (0, 0) if self.shared is None else banks.measure(self._parts[0])
+        return (0, 0) if self.shared is None else measure(self._parts[0])
 
     @functools.cached_property
     def unswizzled_wavefronts(self) -> tuple[int, int]:
         """The same, were the shared layout neither swizzled nor padded."""
         if self.shared is None:
             return 0, 0
-        return banks.measure(replace(self._parts[0], swizzle=None, padding=0))
+        return measure(replace(self._parts[0], swizzle=None, padding=0))
 
     @functools.cached_property
     def reports(self) -> tuple[WavefrontReport, ...]:
@@ -103,7 +103,7 @@ class Plan(Drawable):
             yield "loads", f"{chunk} bytes each, in runs of {run}"
             yield "writer", f"{part.writer}, item to (row, chunk)"
             yield "shared", f"{part.shared}, {part.shared_elements * src_size} bytes"
-            yield "wavefronts", "{} in a block; the ideal is {}".format(*banks.measure(part))
+            yield "wavefronts", "{} in a block; the ideal is {}".format(*measure(part))
         yield "reader", f"{part.reader}, item to (row, vector)"
         edges = "; single elements at the edges" if part.has_edges else ""
         run = part.dst_run.length * dst_size
@@ -112,7 +112,7 @@ class Plan(Drawable):
             f"{part.rows} of {part.width * dst_size} bytes an item, in runs of {run}{edges}",
         )
         if not problem.fills:
-            cost = estimate(part, wavefronts=banks.measure(part).actual)
+            cost = estimate(part, wavefronts=measure(part).actual)
             causes = ", ".join(f"{cause} {lost:.1%}" for cause, lost in cost._asdict().items())
             yield (
                 "estimate",

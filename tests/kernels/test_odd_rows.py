@@ -10,6 +10,7 @@ from support.copies import Copy, compiled
 
 from tensor_layouts import Layout
 from tensor_layouts.kernels import banks, copy_kernel, ir
+from tensor_layouts.kernels.accesses import measure
 from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.lower import block_count, lower
 from tensor_layouts.kernels.operands import problems
@@ -137,4 +138,4 @@ def test_spacing_a_warps_rows_removes_conflicts_that_no_swizzle_can():
     schedule = bytes_schedule(permuted((1026, 280), (1, 0)), (128, 256), halo=True)
     arranged = banks.without_conflicts(schedule)
     neighbours = [replace(arranged, across=None, swizzle=s) for s in banks._searched(arranged)]
-    assert 1.5 * banks.measure(arranged).actual < min(banks.measure(s).actual for s in neighbours)
+    assert 1.5 * measure(arranged).actual < min(measure(s).actual for s in neighbours)
