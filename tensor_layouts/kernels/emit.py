@@ -43,7 +43,7 @@ def _folded(lines: Sequence[str]) -> str:
     return "\n".join(folded(line) for line in "\n".join(lines).split("\n"))
 
 
-def _setup(program: ir.Program, used: set[str]) -> Iterator[str]:
+def _setup(program: ir.Program, prelude: Sequence[ir.Statement], used: set[str]) -> Iterator[str]:
     """The definitions of what the body takes for granted."""
     src, dst = program.function.src, program.function.dst
     if program.shared_elements:
@@ -58,7 +58,7 @@ def _setup(program: ir.Program, used: set[str]) -> Iterator[str]:
     if program.fill_bits is not None and _stores(program, filling=True):
         bits = "unsigned long long" if dst.itemsize == 8 else "unsigned"
         yield f"const {bits} fill = {constant_literal(program.fill_bits, dst)};"
-    yield from _Printer(program).statements(ir.pruned(program.prelude)[0], "")
+    yield from _Printer(program).statements(prelude, "")
     yield "await_previous_kernel();"
     cast = "__uint_as_float" if program.function.work.itemsize == 4 else "__longlong_as_double"
     for k, stored in enumerate(program.scalars):
@@ -94,8 +94,8 @@ def _launch_bounds(program: ir.Program) -> str:
 def cuda_source(program: ir.Program) -> str:
     statements, used = ir.pruned(program.body)
     body = list(_Printer(program).statements(statements, "  "))
-    used |= ir.pruned(program.prelude)[1]
-    setup = [textwrap.indent(line, "  ") for line in _setup(program, used)]
+    prelude, used_early = ir.pruned(program.prelude)
+    setup = [textwrap.indent(line, "  ") for line in _setup(program, prelude, used | used_early)]
     start = f'extern "C" __global__ void{_launch_bounds(program)}'
     before, newline, rest = start.rpartition("\n")
     signature = _signature(f"{rest}{program.name}(", _parameters(program))

@@ -277,14 +277,12 @@ class _Tile:
         """Where one of a row's vectors starts, and whether it is this tile's to write."""
         schedule, width, grain = self.schedule, self.schedule.width, self.schedule.store_grain
         begin, end = self._run_bounds
-        if schedule.sector_aligned:
-            first = self._rounded_down(sum(schedule.halo) * schedule.run_step, dst_row, grain)
-            position = self.code.let("position", first + number * width, opaque=True)
-            sector = position - number * width % grain
-            return position, less(begin - 1, sector) + less(sector, end + 1 - grain)
-        first = self._rounded_down(width - 1 if grain == width else 0, dst_row, grain)
+        # Counted by the vector, a row starts at its first whole one; by the sector, before that.
+        start = width - 1 if grain == width else sum(schedule.halo) * schedule.run_step
+        first = self._rounded_down(start, dst_row, grain)
         position = self.code.let("position", first + number * width, opaque=True)
-        return position, less(begin - 1, position) + less(position, end + 1 - width)
+        piece = position - number * width % schedule.edge_grain
+        return position, less(begin - 1, piece) + less(piece, end + 1 - schedule.edge_grain)
 
     def _store_vectors(self) -> None:
         code, schedule, width = self.code, self.schedule, self.schedule.width

@@ -27,18 +27,8 @@ class Memory:
         self._axes = sorted((abs(stride) * itemsize, k) for k, stride in enumerate(strides))
         self._least_spread = self._spread(extents)
 
-    def run(self, box: Sequence[float], gap: int = SECTOR_BYTES) -> float:
-        """The bytes in each contiguous piece of a box, if shorter gaps do not count."""
-        length: float = self.itemsize
-        for stride, k in self._axes:
-            if stride < length + gap:
-                length += stride * (box[k] - 1)
-            elif box[k] != 1:
-                break
-        return length
-
     def _pieces(self, box: Sequence[float], gap: int) -> tuple[float, float]:
-        """The `run`, and how many there are."""
+        """The bytes in each piece and the number of pieces, if shorter gaps do not count."""
         length: float = self.itemsize
         count = 1.0
         for stride, k in self._axes:
@@ -47,6 +37,10 @@ class Memory:
             else:
                 count *= box[k]
         return length, count
+
+    def run(self, box: Sequence[float]) -> float:
+        """The bytes in each contiguous piece of a box."""
+        return self._pieces(box, SECTOR_BYTES)[0]
 
     def _spread(self, box: Sequence[float]) -> float:
         distinct = math.prod([box[k] for stride, k in self._axes if stride])
