@@ -8,6 +8,8 @@ It needs a GPU, PyTorch and timm.
 """
 
 import contextlib
+import math
+import operator
 import statistics
 import sys
 import time
@@ -18,6 +20,8 @@ import torch
 from timm.models import swin_transformer
 
 import tensor_layouts.torch as tl
+
+WARM_ROUNDS = 3
 
 
 def window_partition(x, window):
@@ -66,20 +70,31 @@ def check(model, images):
     print(f"The logits and all {len(results[0]) - 1} gradients are equal.")
 
 
+def milliseconds(step, model, images):
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    step(model, images)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) * 1000
+
+
 def compare(label, step, model, images, rounds):
-    """The versions take turns, so that a change of clock speed falls on both."""
-    times = {name: [] for name in VERSIONS}
-    for _ in range(rounds):
-        for name, version in VERSIONS.items():
-            with version():
-                step(model, images)
-                torch.cuda.synchronize()
-                start = time.perf_counter()
-                for _ in range(3):
-                    step(model, images)
-                torch.cuda.synchronize()
-                times[name].append((time.perf_counter() - start) / 3 * 1000)
-    print(f"{label}:", *(f" {name} {statistics.median(t):.2f} ms" for name, t in times.items()))
+    """The versions take turns to go first, so that a change of clock speed falls on both."""
+    times, order = {name: [] for name in VERSIONS}, list(VERSIONS)
+    for _ in range(WARM_ROUNDS + rounds):
+        order.reverse()
+        for name in order:
+            with VERSIONS[name]():
+                times[name].append(milliseconds(step, model, images))
+    theirs, ours = (each[WARM_ROUNDS:] for each in times.values())
+    ratios = sorted(map(operator.truediv, ours, theirs))
+    # With 95% confidence, the true median is within this many places of the middle.
+    middle, places = rounds // 2, math.ceil(math.sqrt(rounds))
+    print(
+        f"{label}: timm {statistics.median(theirs):.2f} ms, ours {statistics.median(ours):.2f} ms; "
+        f"ratio {ratios[middle]:.3f}, "
+        f"from {ratios[middle - places]:.3f} to {ratios[middle + places]:.3f}"
+    )
 
 
 def main():
@@ -89,13 +104,13 @@ def main():
     if "--compile" in sys.argv:
         # torch.compile notices the replaced functions, and keeps a graph for each version.
         compiled = torch.compile(model, fullgraph=True)
-        compare("Compiled training step, batch 128", train, compiled, images, 11)
+        compare("Compiled training step, batch 128", train, compiled, images, 25)
         return
     check(model, images)
-    compare("Inference, batch 1", infer, model, images[:1], 51)
-    compare("Training step, batch 1", train, model, images[:1], 21)
-    compare("Inference, batch 128", infer, model, images, 11)
-    compare("Training step, batch 128", train, model, images, 11)
+    compare("Inference, batch 1", infer, model, images[:1], 401)
+    compare("Training step, batch 1", train, model, images[:1], 121)
+    compare("Inference, batch 128", infer, model, images, 25)
+    compare("Training step, batch 128", train, model, images, 25)
 
 
 if __name__ == "__main__":

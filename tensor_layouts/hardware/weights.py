@@ -62,46 +62,6 @@ H100_WEIGHTS = Weights(
 )
 
 H100_SMALL_WEIGHTS = Weights(
-    0.8853,
-    {
-        "reads.gaps": 0.7,
-        "reads.overfetch": 0.35,
-        "instructions.l1_busy": 0.0066,
-        "instructions.too_many": 0.0582,
-        "latency.barrier": 0.3991,
-        "latency.block": 0.3019,
-        "latency.blocks": 0.0500,
-        "latency.conversions": 0.0859,
-        "latency.gather": 0.0563,
-        "latency.heads": 0.1652,
-        "latency.l1": 0.3229,
-        "latency.last_wave": 0.1132,
-        "latency.later_waves": 0.3739,
-        "latency.store_passes": 0.0392,
-        "latency.stores": 0.7070,
-        "latency.values": 0.0609,
-        "occupancy.busy_and_few_blocks": 0.0621,
-        "occupancy.direct": 0.1005,
-        "occupancy.large_blocks": 0.0164,
-        "occupancy.ragged_tiles": 0.0706,
-        "occupancy.small_blocks": 0.0148,
-        "occupancy.too_little": 0.0017,
-        "occupancy.too_much_direct": 0.0013,
-        "reads.direct_in_turn": 0.0157,
-        "reads.direct_lines": 0.0385,
-        "reads.direct_lookups": 0.0268,
-        "reads.halo": 26.2372,
-        "reads.prefetch": 0.0059,
-        "reads.short_runs": 0.1350,
-        "reads.short_runs_in_tile": 0.0081,
-        "reads.split_lines_at_once": 0.0249,
-        "reads.wasted_prefetch": 0.0491,
-        "writes.scattered_split": 4.1946,
-        "writes.short_runs": 0.3463,
-    },
-)
-
-H100_SMALL_WEIGHTS = Weights(
     0.8595,
     {
         "reads.gaps": 0.7,
