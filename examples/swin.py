@@ -7,13 +7,11 @@ Run it with: python examples/swin.py [--compile]
 It needs a GPU, PyTorch and timm.
 """
 
-import contextlib
 import math
 import operator
 import statistics
 import sys
 import time
-from unittest import mock
 
 import timm
 import torch
@@ -36,12 +34,14 @@ def window_reverse(windows, window, height, width):
     return tl.contiguous(tiles.transpose(1, 2)).view(-1, height, width, channels)
 
 
-def replaced():
-    ours = {"window_partition": window_partition, "window_reverse": window_reverse}
-    return mock.patch.multiple(swin_transformer, **ours)
+VERSIONS = {
+    "timm": (swin_transformer.window_partition, swin_transformer.window_reverse),
+    "ours": (window_partition, window_reverse),
+}
 
 
-VERSIONS = {"timm": contextlib.nullcontext, "ours": replaced}
+def use(version):
+    swin_transformer.window_partition, swin_transformer.window_reverse = VERSIONS[version]
 
 
 def infer(model, images):
@@ -61,9 +61,9 @@ def check(model, images):
     """The logits and every gradient, bit for bit."""
     results = []
     torch.use_deterministic_algorithms(True, warn_only=False)
-    for version in VERSIONS.values():
-        with version():
-            results.append(train(model, images))
+    for version in VERSIONS:
+        use(version)
+        results.append(train(model, images))
     torch.use_deterministic_algorithms(False)
     if different := sum(not torch.equal(*pair) for pair in zip(*results, strict=True)):
         sys.exit(f"{different} of {len(results[0])} results differ.")
@@ -84,8 +84,8 @@ def compare(label, step, model, images, rounds):
     for _ in range(WARM_ROUNDS + rounds):
         order.reverse()
         for name in order:
-            with VERSIONS[name]():
-                times[name].append(milliseconds(step, model, images))
+            use(name)
+            times[name].append(milliseconds(step, model, images))
     theirs, ours = (each[WARM_ROUNDS:] for each in times.values())
     ratios = sorted(map(operator.truediv, ours, theirs))
     # With 95% confidence, the true median is within this many places of the middle.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 from tensor_layouts.runtime import driver
@@ -12,14 +13,14 @@ from tensor_layouts.runtime.compiler import compile_cubin
 from tensor_layouts.runtime.driver import checked
 from tensor_layouts.runtime.staging import DeviceBuffer
 
-__all__ = ["BATCHES", "LAUNCHES", "REPLAYED", "Clock", "Mode", "Work"]
+__all__ = ["BATCHES", "LAUNCHES", "Clock", "Mode", "Work"]
 
 Mode: TypeAlias = Literal["back-to-back", "cold", "warm", "following"]
 Work: TypeAlias = Callable[[], object]
 
 BATCHES, LAUNCHES = 5, 20
 REPLAYED = 32
-"""The copies in a graph."""
+"""The fewest copies in a graph."""
 _FOLLOWING_BYTES = 20_000_000, 27_000_000, 34_000_000
 _FOLLOWING_PASSES = 10
 _GRAPHS = 3
@@ -47,6 +48,11 @@ class Clock:
 
     def seconds(self, works: Sequence[Work]) -> float:
         """The time of one of some like copies. When following, it is over a memcpy's."""
+        # Lines that were read with evict_last, as torch.compile's are, outlast their kernel.
+        with self.gpu.current() as cuda:
+            checked(cuda.cuCtxSynchronize())
+            if self.gpu.major >= 8:
+                checked(cuda.cuCtxResetPersistingL2Cache())
         if self.mode == "back-to-back":
             return self.median(works[0])
         if self.mode == "following":
@@ -54,9 +60,11 @@ class Clock:
             return max(a / b for a, b in zip(self._after(works[0]), before, strict=True))
         for work in works:
             work()
+        works = [*works] * -(-REPLAYED // len(works))
         # The gap between a graph's kernels drifts, so it is measured each time.
-        times = (self._replay(works) - self._replay([lambda: None]) for _ in range(_GRAPHS))
-        return statistics.median(times) / REPLAYED
+        gaps = [lambda: None] * len(works)
+        times = (self._replay(works) - self._replay(gaps) for _ in range(_GRAPHS))
+        return statistics.median(times) / len(works)
 
     def median(self, work: Work, launches: int = LAUNCHES, batches: int = BATCHES) -> float:
         times = (self.gpu.seconds(work, self.stream, launches) for _ in range(batches))
@@ -70,33 +78,43 @@ class Clock:
     def _scratch(self) -> DeviceBuffer:
         return DeviceBuffer(max(4 * self.gpu.l2_bytes, *_FOLLOWING_BYTES))
 
-    def _ordinary(self, size: int) -> Work:
+    def ordinary(self, size: int) -> Work:
         """A kernel like a framework's, which neither starts early nor lets the next one."""
         gpu, count = self.gpu, size // 16
         function = gpu.load(compile_cubin(_ORDINARY, gpu.arch), "ordinary")
         launch = gpu.launcher(function, -(-count // _THREADS), _THREADS)
         return functools.partial(launch, self.stream, (self._scratch.pointer, count))
 
-    def _replay(self, works: Sequence[Work]) -> float:
-        between, flush = self._ordinary(4096), self._ordinary(2 * self.gpu.l2_bytes)
+    @contextlib.contextmanager
+    def graph_of(self, work: Work) -> Iterator[Work]:
+        """Yields what replays the work."""
         with self.gpu.current() as cuda:
             relaxed = cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
             checked(cuda.cuStreamBeginCapture(self.stream, relaxed))
             try:
-                if self.mode == "cold":
-                    flush()
-                for k in range(REPLAYED):
-                    between()
-                    works[k % len(works)]()
-                between()
+                work()
             finally:
                 graph: Any = checked(cuda.cuStreamEndCapture(self.stream))
             ready = checked(cuda.cuGraphInstantiate(graph, 0))
             try:
-                return self.median(lambda: checked(cuda.cuGraphLaunch(ready, self.stream)), 2, 3)
+                yield lambda: checked(cuda.cuGraphLaunch(ready, self.stream))
             finally:
                 cuda.cuGraphExecDestroy(ready)
                 cuda.cuGraphDestroy(graph)
+
+    def _replay(self, works: Sequence[Work]) -> float:
+        between, flush = self.ordinary(4096), self.ordinary(2 * self.gpu.l2_bytes)
+
+        def queue() -> None:
+            if self.mode == "cold":
+                flush()
+            for work in works:
+                between()
+                work()
+            between()
+
+        with self.graph_of(queue) as replay:
+            return self.median(replay, 2, 3)
 
     def _after(self, work: Work) -> list[float]:
         """For each size, the time of some passes over other data, straight after the work."""
@@ -105,7 +123,7 @@ class Clock:
             work()
             return self.gpu.seconds(run_pass, self.stream, _FOLLOWING_PASSES)
 
-        passes = map(self._ordinary, _FOLLOWING_BYTES)
+        passes = map(self.ordinary, _FOLLOWING_BYTES)
         return [statistics.median(once(each) for _ in range(LAUNCHES)) for each in passes]
 
     @functools.cached_property

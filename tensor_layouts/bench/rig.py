@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensor_layouts.bench.clocks import REPLAYED, Clock, Mode, Work
+from tensor_layouts.bench.clocks import Clock, Mode, Work
 from tensor_layouts.bench.suite import MAX_RANK, Case
 from tensor_layouts.dtypes import DType
 from tensor_layouts.kernels.numerics import elementwise
@@ -19,6 +19,8 @@ __all__ = ["Rig"]
 
 _ALIGNMENT = 512
 """Of an allocator's blocks."""
+_MOST_COLD_ARRAYS = 1024
+"""Flushing L2 is not enough: it keeps up to 9 MB that was read with evict_last."""
 _BLOCKS, _THREADS = 4096, 256
 _BITS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "u64", 16: "ulonglong2"}
 
@@ -105,7 +107,8 @@ class Rig:
     def seconds(self, size: int, at: Callable[[int], Work]) -> float:
         """``at(offset)`` gives the work on the ``size`` bytes from that offset of both buffers."""
         step = -(-size // _ALIGNMENT) * _ALIGNMENT
-        count = min(max(self.src.size // step, 1), REPLAYED) if self.clock.mode == "cold" else 1
+        most = _MOST_COLD_ARRAYS if self.clock.mode == "cold" else 1
+        count = min(max(self.src.size // step, 1), most)
         return self.clock.seconds([at(k * step) for k in range(count)])
 
     def memcpy_seconds(self, bytes_moved: int) -> float:

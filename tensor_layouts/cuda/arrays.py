@@ -84,11 +84,12 @@ def prepare(
     options = options_of(fn, saturate, fill, tune)
     family, others = family_and_arrays(options, operands, src_index, dst_index, check)
     shortcut = uncompiled(long_way)(family, (src, dst, *others), scalars, stream, launches=False)
+    attempt = shortcut and shortcut.attempt
 
     def move(src: Any, dst: Any, *, scalars: Any = tuple(scalars), stream: Any = stream) -> None:
         if is_compiling():
             uncompiled(dispatch)(options, (src, dst), scalars, stream)
-        elif not (shortcut and shortcut((src, dst), scalars, stream)):
+        elif not (attempt and attempt((src, dst), scalars, stream)):
             dispatch(options, (src, dst), scalars, stream)
 
     def move_fused(
@@ -105,10 +106,12 @@ def prepare(
         arrays = src, dst, *others
         if is_compiling():
             uncompiled(dispatch)(now, arrays, scalars, stream)
-        elif not (shortcut and now == family and shortcut(arrays, scalars, stream)):
+        elif not (attempt and now == family and attempt(arrays, scalars, stream)):
             dispatch(now, arrays, scalars, stream)
 
-    return move_fused if others else move
+    if others:
+        return move_fused
+    return shortcut.hastened(move) if shortcut and stream is None else move
 
 
 def _named(*values: Any) -> dict[str, Any]:

@@ -9,28 +9,36 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensor_layouts.runtime.calls import SCALAR, Call, Family, Ready, call_of
-from tensor_layouts.runtime.driver import Packed
+from tensor_layouts.runtime.driver import Device, Packed, repeater, this_thread
 from tensor_layouts.runtime.launch import ALIGNMENT
 from tensor_layouts.runtime.libraries import Recogniser, library_of
-from tensor_layouts.runtime.libraries.pytorch import uncompiled
+from tensor_layouts.runtime.libraries.pytorch import is_compiling, uncompiled
 from tensor_layouts.runtime.streams import queue, stream_handle
 from tensor_layouts.runtime.views import Geometry
 
 __all__ = ["Shortcut", "check_sequence", "dispatch", "long_way"]
 
-Shortcut: TypeAlias = Callable[[tuple[Any, ...], Any, Any], bool]
-"""Takes the arrays, the scalars and the stream. Launches, or says False and does nothing."""
+_Attempt: TypeAlias = Callable[[tuple[Any, ...], Any, Any], bool]
+_Move: TypeAlias = Callable[..., None]
+
+
+class Shortcut(NamedTuple):
+    attempt: _Attempt
+    """Takes the arrays, the scalars and the stream. Launches, or says False and does nothing."""
+    hastened: Callable[[_Move], _Move] = lambda move: move
+    """Wraps ``move(src, dst, scalars=, stream=)``, to do without it when a call repeats."""
+
 
 _NUMBER = float, int, np.generic, numbers.Number
 _SEQUENCES, _NO_SCALARS = (tuple, list), ()
 _MOST_SHAPES, _MOST_OF_A_SHAPE, _MOST_ADDRESSES = 1024, 16, 256
 
-_shortcuts: dict[tuple[Family, Any], tuple[Shortcut, ...]] = {}
+_shortcuts: dict[tuple[Family, Any], tuple[_Attempt, ...]] = {}
 """By family and the first array's shape."""
 _recognised_types: set[type] = set()
 
@@ -42,14 +50,14 @@ def dispatch(family: Family, arrays: tuple[Any, ...], scalars: Any, stream: Any)
             known = _shortcuts.get((family, arrays[0].shape), ())
         except (RuntimeError, TypeError):  # a nested tensor has no shape, and a trace's is symbolic
             known = ()
-        for shortcut in known:
-            if shortcut(arrays, scalars, stream):
+        for attempt in known:
+            if attempt(arrays, scalars, stream):
                 return
     if found := uncompiled(long_way)(family, arrays, scalars, stream):
         if len(_shortcuts) >= _MOST_SHAPES:
             _shortcuts.clear()
         key = family, arrays[0].shape
-        _shortcuts[key] = (found, *_shortcuts.get(key, ()))[:_MOST_OF_A_SHAPE]
+        _shortcuts[key] = (found.attempt, *_shortcuts.get(key, ()))[:_MOST_OF_A_SHAPE]
         _recognised_types.add(type(arrays[0]))
 
 
@@ -90,19 +98,20 @@ def long_way(
         for array in written:
             library_of(type(array)).mark_written(array)
     recogniser = library_of(type(present[0])).recogniser(present)
-    return recogniser and _shortcut(call, ready, gpu.ordinal, recogniser, len(scalars))
+    return recogniser and _shortcut(call, ready, gpu, recogniser, len(scalars))
 
 
 def _shortcut(
-    call: Call, ready: Ready, ordinal: int, recogniser: Recogniser, scalar_count: int
+    call: Call, ready: Ready, gpu: Device, recogniser: Recogniser, scalar_count: int
 ) -> Shortcut:
     alike, pointer_of, current_stream, is_watched, check_memory, mark_written = recogniser
     launch, by_value, first = ready.launch, call.numbers, call.written[0]
+    ordinal = gpu.ordinal
     # Given one index, an itemgetter gives no tuple.
     which: Sequence[Any] = call.written if len(call.written) > 1 else [slice(first, first + 1)]
     written = operator.itemgetter(*which)
     # An allocator hands out the same addresses again and again, and they need one check.
-    arguments_at: dict[tuple[int, ...], Sequence[int]] = {}
+    arguments_at: dict[tuple[int, ...], Packed] = {}
 
     def admit(arrays: Sequence[Any], pointers: tuple[int, ...]) -> Sequence[int] | None:
         for k in call.filled:
@@ -130,7 +139,7 @@ def _shortcut(
         if (is_watched and is_watched()) or not alike(*arrays):
             return False
         pointers = (*map(pointer_of, arrays),)
-        arguments = arguments_at.get(pointers) or admit(arrays, pointers)
+        arguments: Sequence[int] | None = arguments_at.get(pointers) or admit(arrays, pointers)
         if arguments is None:
             return False
         if by_value:
@@ -153,4 +162,25 @@ def _shortcut(
                 return True
         return shortcut(arrays, scalars, stream)
 
-    return plain_copy if (len(call.views), call.written, scalar_count) == (2, [1], 0) else shortcut
+    def hastened(move: _Move) -> _Move:
+        """Each call of a Python function would add 2% to the time."""
+        repeaters: dict[tuple[int, int, int], Callable[[], object]] = {}
+        is_traced = is_watched or is_compiling
+
+        def quick(src: Any, dst: Any, *, scalars: Any = _NO_SCALARS, stream: Any = None) -> None:
+            if stream is None and scalars is _NO_SCALARS and not is_traced() and alike(src, dst):
+                key = pointer_of(src), pointer_of(dst), current_stream(ordinal)
+                if (again := repeaters.get(key)) is None:
+                    if len(repeaters) >= _MOST_ADDRESSES:
+                        repeaters.clear()
+                    if arguments := arguments_at.get(key[:2]):
+                        repeaters[key] = repeater(launch, key[2], arguments)
+                elif this_thread.device is gpu and not again():
+                    return mark_written((dst,)) if mark_written else None
+            return move(src, dst, scalars=scalars, stream=stream)
+
+        return quick
+
+    if (len(call.views), call.written, scalar_count) == (2, [1], 0):
+        return Shortcut(plain_copy, hastened)
+    return Shortcut(shortcut)

@@ -16,7 +16,16 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-__all__ = ["CudaError", "Device", "Packed", "device", "import_cuda", "is_available"]
+__all__ = [
+    "CudaError",
+    "Device",
+    "Packed",
+    "device",
+    "import_cuda",
+    "is_available",
+    "repeater",
+    "this_thread",
+]
 
 MAX_PARAMETERS = 512
 """Of 8 bytes each, in the 4 KB that every driver allows."""
@@ -104,7 +113,7 @@ class _ThreadState(threading.local):
         return table
 
 
-_thread = _ThreadState()
+this_thread = _ThreadState()
 _as_pointer = ctypes.c_void_p.from_param
 
 
@@ -120,6 +129,15 @@ class Packed(tuple[int, ...]):
 
 Launcher = Callable[[int, Sequence[int]], None]
 """Takes a stream and the bits of each parameter."""
+
+
+def repeater(launch: Launcher, stream: int, arguments: Packed) -> Callable[[], object]:
+    """One launch, with no Python on the way if the launcher is a `Device`'s.
+
+    It is for when `this_thread.device` is the kernel's. A true result says that it launched nothing.
+    """
+    repeater_of = getattr(launch, "repeater", functools.partial(functools.partial, launch))
+    return repeater_of(stream, arguments)
 
 
 class Device:
@@ -230,16 +248,23 @@ class Device:
 
         def launch(stream: int, arguments: Sequence[int]) -> None:
             config, address = configurations.get(stream) or configuration(stream)
-            table = arguments.table if type(arguments) is Packed else _thread.filled(arguments)
+            table = arguments.table if type(arguments) is Packed else this_thread.filled(arguments)
             # The driver refuses a kernel of another context than the thread's. A thread rarely
             # changes context, and trying is quicker than asking each time.
-            if _thread.device is self and not launch_directly(address, handle, table, None):
+            if this_thread.device is self and not launch_directly(address, handle, table, None):
                 return
-            _thread.device = self if self._is_current() else None
-            _thread.filled(arguments)
+            this_thread.device = self if self._is_current() else None
+            this_thread.filled(arguments)
             with self.current():
-                checked(cuda.cuLaunchKernelEx(config, function, _thread.address, 0))
+                checked(cuda.cuLaunchKernelEx(config, function, this_thread.address, 0))
 
+        def repeater(stream: int, arguments: Packed) -> Callable[[], object]:
+            config, address = configuration(stream)
+            again = functools.partial(launch_directly, address, handle, arguments.table, None)
+            vars(again)["pointed_to"] = config, arguments
+            return again
+
+        vars(launch)["repeater"] = repeater
         return launch
 
     def order(self, earlier: int, later: int) -> None:

@@ -85,7 +85,7 @@ def test_a_share_is_memcpys_time_over_ours(gpu):
 
 @pytest.mark.parametrize("mode", ["cold", "warm"])
 def test_a_graph_has_a_kernel_between_copies_whose_time_does_not_count(gpu, mode, monkeypatch):
-    monkeypatch.setitem(FIGURES, "L2_CACHE_SIZE", 4096)
+    monkeypatch.setitem(FIGURES, "L2_CACHE_SIZE", 8192)
     gpu.handwritten["ordinary"] = lambda source: lambda table: None
     case, targets = case_of("uint16"), set()
     ours = 4 * (2 * case.elements) / MEMCPY_BYTES_PER_SECOND
@@ -94,7 +94,7 @@ def test_a_graph_has_a_kernel_between_copies_whose_time_does_not_count(gpu, mode
     record = run.measure(run.rig_for([case], mode), case, [])
     assert (record["wrong_elements"], record["shares"]) == (0, {run.OURS: 0.25})
     assert ["ordinary" in each for each in gpu.launched].count(True) > clocks.REPLAYED
-    assert len(targets) == (clocks.REPLAYED if mode == "cold" else 1)
+    assert len(targets) == (4 * 8192 // 512 if mode == "cold" else 1)
     record["shares"]["peer"] = 0.125
     assert run.report("GPU", [record], mode)["speed_over"]["group"]["peer"]["worst"] == 2
 

@@ -1,6 +1,7 @@
 """A shortcut must do just what the long way does."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from tensor_layouts import parse
 from tensor_layouts.cuda import copy, prepare
 from tensor_layouts.kernels import copy_kernel
-from tensor_layouts.runtime import calls, dispatch
+from tensor_layouts.runtime import calls, dispatch, driver
 from tensor_layouts.runtime.views import View
 
 
@@ -102,6 +103,29 @@ def test_a_prepared_call_has_defaults_and_takes_other_arrays(fake_gpu, wrap):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             move(*map(wrap, arrays), scalars=scalars)
+
+
+def test_a_repeated_prepared_call_follows_the_stream_and_the_context(fake_gpu, fake_torch):
+    src, dst = fake_gpu.counting((4, 8)), fake_gpu.zeros((4, 8))
+    tensors = fake_torch.Tensor(src), fake_torch.Tensor(dst)
+    move = prepare(*tensors)
+
+    def repeat(stream):
+        fake_torch.streams[0] = stream
+        for _ in range(4):
+            src[:] += 1
+            fake_gpu.log.clear()
+            move(*tensors)
+            assert np.array_equal(src, dst)
+            assert fake_gpu.log == [(stream, 0)]
+
+    for stream in [*range(3, 23), 3]:
+        repeat(stream)
+    with driver.device(1).current():
+        repeat(3)
+    repeat(3)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(repeat, 3).result()
 
 
 def test_options_leave_the_short_path_and_do_not_enter_it(fake_gpu, fake_torch):

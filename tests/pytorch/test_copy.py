@@ -37,6 +37,15 @@ def test_backward_notices_that_a_saved_tensor_was_overwritten(torch, gpu, call):
             y.backward()
 
 
+def test_every_repeat_is_checked_and_counts_as_a_write(torch, gpu, call):
+    src, dst = torch.ones(8, device=gpu), torch.ones(8, device=gpu)
+    for version in range(1, 5):
+        call(src, dst)
+        assert dst._version == version
+    with pytest.raises(ValueError, match="dst requires grad"):
+        call(src, dst.requires_grad_())
+
+
 def test_a_lost_gradient_is_warned_of_at_the_callers_line(torch, gpu, call):
     src, dst = torch.ones(8, device=gpu, requires_grad=True), torch.zeros(8, device=gpu)
     for _ in ("cold", "warm"):

@@ -131,6 +131,7 @@ def install_torch(gpu, monkeypatch):
     torch, Space = ModuleType("torch"), SimpleNamespace
     torch.Tensor, torch.streams, torch.grad = Tensor, collections.defaultdict(int), True
     torch.is_grad_enabled, torch.jit = lambda: torch.grad, Space(is_tracing=lambda: False)
+    torch.compiler = Space(is_dynamo_compiling=lambda: False)
     torch.Stream, torch.nn = type("Stream", (), {}), Space(Parameter=None)
     torch.cuda = Space(current_stream=lambda k: Space(cuda_stream=torch.streams[k]))
     torch.autograd = Space(

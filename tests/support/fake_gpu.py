@@ -336,6 +336,11 @@ class FakeGpu:
     def cuMemcpyDtoHAsync(self, to, source, count, stream):
         return self.cuMemcpyDtoH(to, source, count)
 
+    def cuCtxSynchronize(self):
+        return OK
+
+    cuCtxResetPersistingL2Cache = cuCtxSynchronize
+
     def cuStreamCreate(self, flags):
         return *OK, 77
 

@@ -82,8 +82,7 @@ def _tile_bytes(problem: Canonical, target: Target) -> range:
     return range(max(most // 12, _SMALLEST_TILE_BYTES), most)
 
 
-def _tiles(problem: Canonical, target: Target) -> list[tuple[int, ...]]:
-    sizes = _tile_bytes(problem, target)
+def _tiles(problem: Canonical, sizes: range, count: int = _MOST_TILES) -> list[tuple[int, ...]]:
     lengths = (SECTOR_BYTES,) * (sizes.start < 2 * _SMALLEST_TILE_BYTES) + _RUN_BYTES
     along_dst = _runs(problem, range(len(problem.axes)), problem.dst.itemsize, lengths)
     moving = [k for k in problem.src_order if problem.axes[k].src != 0]
@@ -98,7 +97,7 @@ def _tiles(problem: Canonical, target: Target) -> list[tuple[int, ...]]:
         """Least where both sides' runs are long for the tile's size."""
         return (1 / src.run(tile) + 2 / dst.run(tile)) * math.sqrt(math.prod(tile))
 
-    kept = sorted(worthwhile, key=lopsidedness)[:_MOST_TILES] or [
+    kept = sorted(worthwhile, key=lopsidedness)[:count] or [
         max(small or [min(tiles, key=math.prod)], key=math.prod)
     ]
     return [_with_broadcast(problem, tile) for tile in sorted(kept)]
@@ -254,7 +253,7 @@ _STILL_TO_GAIN = 0.2, 0.12, 0.02
 
 def proposals(problem: Canonical, target: Target, tile: _Tile = None) -> list[Schedule]:
     """One schedule for each tile and way of moving it, cheapest first."""
-    tiles = [tile] if tile else _tiles(problem, target)
+    tiles = [tile] if tile else _tiles(problem, _tile_bytes(problem, target))
     schedules = [schedule for tile in tiles for schedule in _schedules(problem, target, tile)]
     schedules = list(filter(_reads_whole_vectors, schedules)) or schedules
     return sorted((_with_passes(s, _passes(s)[0]) for s in schedules), key=_total)

@@ -104,9 +104,15 @@ class PyTorch(Library):
         differentiable = any(tensor.requires_grad for tensor in arrays)
 
         def is_watched() -> Any:
-            return modes() or forward._current_level >= 0 or (differentiable and is_grad_enabled())
+            return (
+                in_dynamo()
+                or modes()
+                or forward._current_level >= 0
+                or (differentiable and is_grad_enabled())
+            )
 
         try:
+            in_dynamo = torch.compiler.is_dynamo_compiling
             modes, is_grad_enabled = torch._C._len_torch_dispatch_stack, torch.is_grad_enabled
             if is_watched():
                 return None
