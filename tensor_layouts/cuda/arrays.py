@@ -111,7 +111,7 @@ def prepare(
 
     if others:
         return move_fused
-    return shortcut.hastened(move) if shortcut and stream is None else move
+    return shortcut.hastened(move) if shortcut and shortcut.hastened and stream is None else move
 
 
 def _named(*values: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ only what can differ from a call that has passed every check.
 
 from __future__ import annotations
 
+import functools
 import numbers
 import operator
 from collections.abc import Callable, Sequence
@@ -14,24 +15,24 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tensor_layouts.runtime.calls import SCALAR, Call, Family, Ready, call_of
-from tensor_layouts.runtime.driver import Device, Packed, repeater, this_thread
+from tensor_layouts.runtime.driver import Device, Packed, Repeater, repeater
 from tensor_layouts.runtime.launch import ALIGNMENT
 from tensor_layouts.runtime.libraries import Recogniser, library_of
-from tensor_layouts.runtime.libraries.pytorch import is_compiling, uncompiled
+from tensor_layouts.runtime.libraries.base import Move
+from tensor_layouts.runtime.libraries.pytorch import uncompiled
 from tensor_layouts.runtime.streams import queue, stream_handle
 from tensor_layouts.runtime.views import Geometry
 
 __all__ = ["Shortcut", "check_sequence", "dispatch", "long_way"]
 
 _Attempt: TypeAlias = Callable[[tuple[Any, ...], Any, Any], bool]
-_Move: TypeAlias = Callable[..., None]
 
 
 class Shortcut(NamedTuple):
     attempt: _Attempt
     """Takes the arrays, the scalars and the stream. Launches, or says False and does nothing."""
-    hastened: Callable[[_Move], _Move] = lambda move: move
-    """Wraps ``move(src, dst, scalars=, stream=)``, to do without it when a call repeats."""
+    hastened: Callable[[Move], Move] | None = None
+    """Wraps a prepared call, to do without it when the same memory is copied again."""
 
 
 _NUMBER = float, int, np.generic, numbers.Number
@@ -104,7 +105,7 @@ def long_way(
 def _shortcut(
     call: Call, ready: Ready, gpu: Device, recogniser: Recogniser, scalar_count: int
 ) -> Shortcut:
-    alike, pointer_of, current_stream, is_watched, check_memory, mark_written = recogniser
+    alike, pointer_of, current_stream, is_watched, check_memory, mark_written, hastened = recogniser
     launch, by_value, first = ready.launch, call.numbers, call.written[0]
     ordinal = gpu.ordinal
     # Given one index, an itemgetter gives no tuple.
@@ -162,25 +163,10 @@ def _shortcut(
                 return True
         return shortcut(arrays, scalars, stream)
 
-    def hastened(move: _Move) -> _Move:
-        """Each call of a Python function would add 2% to the time."""
-        repeaters: dict[tuple[int, int, int], Callable[[], object]] = {}
-        is_traced = is_watched or is_compiling
+    def repeater_at(src: int, dst: int, stream: int) -> Repeater | None:
+        arguments = arguments_at.get((src, dst))
+        return None if arguments is None else repeater(launch, stream, arguments)
 
-        def quick(src: Any, dst: Any, *, scalars: Any = _NO_SCALARS, stream: Any = None) -> None:
-            if stream is None and scalars is _NO_SCALARS and not is_traced() and alike(src, dst):
-                key = pointer_of(src), pointer_of(dst), current_stream(ordinal)
-                if (again := repeaters.get(key)) is None:
-                    if len(repeaters) >= _MOST_ADDRESSES:
-                        repeaters.clear()
-                    if arguments := arguments_at.get(key[:2]):
-                        repeaters[key] = repeater(launch, key[2], arguments)
-                elif this_thread.device is gpu and not again():
-                    return mark_written((dst,)) if mark_written else None
-            return move(src, dst, scalars=scalars, stream=stream)
-
-        return quick
-
-    if (len(call.views), call.written, scalar_count) == (2, [1], 0):
-        return Shortcut(plain_copy, hastened)
-    return Shortcut(shortcut)
+    if (len(call.views), call.written, scalar_count) != (2, [1], 0):
+        return Shortcut(shortcut)
+    return Shortcut(plain_copy, hastened and functools.partial(hastened, gpu, repeater_at))

@@ -20,6 +20,7 @@ __all__ = [
     "CudaError",
     "Device",
     "Packed",
+    "Repeater",
     "device",
     "import_cuda",
     "is_available",
@@ -129,13 +130,12 @@ class Packed(tuple[int, ...]):
 
 Launcher = Callable[[int, Sequence[int]], None]
 """Takes a stream and the bits of each parameter."""
+Repeater = Callable[[], object]
+"""Call it only where `this_thread.device` is the kernel's. A true result is a failure."""
 
 
-def repeater(launch: Launcher, stream: int, arguments: Packed) -> Callable[[], object]:
-    """One launch, with no Python on the way if the launcher is a `Device`'s.
-
-    It is for when `this_thread.device` is the kernel's. A true result says that it launched nothing.
-    """
+def repeater(launch: Launcher, stream: int, arguments: Packed) -> Repeater:
+    """One launch, with no Python on the way if the launcher is a `Device`'s."""
     repeater_of = getattr(launch, "repeater", functools.partial(functools.partial, launch))
     return repeater_of(stream, arguments)
 
@@ -258,7 +258,7 @@ class Device:
             with self.current():
                 checked(cuda.cuLaunchKernelEx(config, function, this_thread.address, 0))
 
-        def repeater(stream: int, arguments: Packed) -> Callable[[], object]:
+        def repeater(stream: int, arguments: Packed) -> Repeater:
             config, address = configuration(stream)
             again = functools.partial(launch_directly, address, handle, arguments.table, None)
             vars(again)["pointed_to"] = config, arguments

@@ -6,9 +6,16 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tensor_layouts.runtime.driver import Device, Repeater
 from tensor_layouts.runtime.views import Geometry
 
-__all__ = ["Library", "Recogniser", "Role", "host_array"]
+__all__ = ["Library", "Move", "Recogniser", "RepeaterAt", "Role", "host_array"]
+
+
+Move = Callable[..., None]
+"""A prepared call: ``move(src, dst, scalars=, stream=)``."""
+RepeaterAt = Callable[[int, int, int], Repeater | None]
+"""Takes two pointers and a stream. Gives None until those pointers have passed the checks."""
 
 
 class Role(NamedTuple):
@@ -31,6 +38,8 @@ class Recogniser(NamedTuple):
     check_memory: Callable[[Any, int, int], None] | None = None
     """Takes an array, its pointer, and how many bytes it reaches from there."""
     mark_written: Callable[[Sequence[Any]], None] | None = None
+    hastened: Callable[[Device, RepeaterAt, Move], Move] | None = None
+    """For a source and a destination: all of the above in one function, in front of a `Move`."""
 
 
 class Library(abc.ABC):

@@ -8,7 +8,15 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from tensor_layouts.runtime.libraries.base import Library, Recogniser, Role, host_array
+from tensor_layouts.runtime.driver import Device, Repeater, this_thread
+from tensor_layouts.runtime.libraries.base import (
+    Library,
+    Move,
+    Recogniser,
+    RepeaterAt,
+    Role,
+    host_array,
+)
 from tensor_layouts.runtime.views import Geometry
 
 __all__ = ["PyTorch", "is_compiling", "uncompiled"]
@@ -16,6 +24,8 @@ __all__ = ["PyTorch", "is_compiling", "uncompiled"]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _OPERATOR = "tensor_layouts.torch.contiguous"
+_NO_SCALARS = ()
+_MOST_REPEATERS = 256
 _uncompiled: dict[Any, Any] = {}
 
 
@@ -104,12 +114,32 @@ class PyTorch(Library):
         differentiable = any(tensor.requires_grad for tensor in arrays)
 
         def is_watched() -> Any:
-            return (
-                in_dynamo()
-                or modes()
-                or forward._current_level >= 0
-                or (differentiable and is_grad_enabled())
-            )
+            return modes() or forward._current_level >= 0 or (differentiable and is_grad_enabled())
+
+        def hastened(gpu: Device, repeater_at: RepeaterAt, move: Move) -> Move:
+            repeaters: dict[tuple[int, int, int], Repeater | None] = {}
+            ordinal = gpu.ordinal
+
+            def quick(src: Any, dst: Any, *, scalars: Any = (), stream: Any = None) -> None:
+                # `is_watched` is written out, since each call of Python adds 2% to the time.
+                if (
+                    stream is None
+                    and scalars is _NO_SCALARS
+                    and not (in_dynamo() or modes() or forward._current_level >= 0)
+                    and not (differentiable and is_grad_enabled())
+                    and alike(src, dst)
+                ):
+                    key = pointer(src), pointer(dst), current_stream(ordinal)
+                    if (again := repeaters.get(key)) is None:
+                        if len(repeaters) >= _MOST_REPEATERS:
+                            repeaters.clear()
+                        repeaters[key] = repeater_at(*key)
+                    elif this_thread.device is gpu and not again():
+                        mark_written((dst,))
+                        return
+                move(src, dst, scalars=scalars, stream=stream)
+
+            return quick
 
         try:
             in_dynamo = torch.compiler.is_dynamo_compiling
@@ -125,8 +155,10 @@ class PyTorch(Library):
             ).check
         except (AttributeError, TypeError):
             return None
-        pointer = torch.Tensor.data_ptr
-        return Recogniser(alike, pointer, self._stream, is_watched, _check_memory, mark_written)
+        pointer, current_stream = torch.Tensor.data_ptr, self._stream
+        return Recogniser(
+            alike, pointer, current_stream, is_watched, _check_memory, mark_written, hastened
+        )
 
 
 def _check_memory(tensor: Any, pointer: int, reach: int) -> None:
