@@ -39,6 +39,9 @@ class Fit(NamedTuple):
 
 LARGE_FIT, SMALL_FIT = Fit(0.7, 0.1, 0.012, 8), Fit(0.95, 0.0005, 0.03, 2)
 
+UNSEEN_WHEN_SMALL = "reads.gaps", "reads.overfetch"
+"""They keep their weights. L2 hides them in a small permutation, though not in a strided slice."""
+
 
 def timed_schedule(request, record):
     """Any swizzle will do, since the model asks only whether there is one."""
@@ -48,26 +51,27 @@ def timed_schedule(request, record):
 
 @app.command()
 def fit(timings: list[Path], card: str = "H100", small: bool = False):
+    """The fit starts from the weights of ``card``."""
     from scipy.optimize import nnls
 
     table = getattr(target_of("sm_90", card), "small_weights" if small else "weights")
     by_case = collections.defaultdict(list)
     for line in (line for path in timings for line in path.read_text().splitlines()):
         record = json.loads(line)
-        by_case[parse_suite(json.dumps(record["case"]))[0]].append(record)
+        by_case[record["card"], parse_suite(json.dumps(record["case"]))[0]].append(record)
     found_by_case = {}
-    for case, records in by_case.items():
-        request = request_for(case, card)
+    for (timed_on, case), records in by_case.items():
+        request = request_for(case, timed_on)
         found = [
             cost.terms(timed_schedule(request, r), wavefronts=r["wavefronts"]) for r in records
         ]
-        found_by_case[case] = found, np.array([1 / r["share"] for r in records])
+        found_by_case[timed_on, case] = found, np.array([1 / r["share"] for r in records])
     names = sorted(
         {name for found, _ in found_by_case.values() for terms in found for name in terms}
     )
     groups = [
         (case, np.array([[*(terms.get(name, 0) for name in names), 1] for terms in found]), times)
-        for case, (found, times) in found_by_case.items()
+        for (_, case), (found, times) in found_by_case.items()
     ]
     shared, stiffness, noise, sharpness = SMALL_FIT if small else LARGE_FIT
     sizes = np.vstack([s - shared * np.average(s, 0, t**-8) for _, s, t in groups])
@@ -87,6 +91,7 @@ def fit(timings: list[Path], card: str = "H100", small: bool = False):
         trust = importance / np.sqrt(np.maximum(abs(sizes @ weights - times) / noise, 1))
     print(f"Weights({weights[-1]:.4f}, {{")
     for name, weight in zip(names, weights, strict=False):
+        weight = table.by_term[name] if small and name in UNSEEN_WHEN_SMALL else weight
         if weight >= 0.0001:
             print(f'    "{name}": {weight:.4f},')
     print("})")

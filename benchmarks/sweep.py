@@ -80,8 +80,8 @@ def schedules_of(problem, target, tile):
 def drawn(problem, target, count, rng):
     """The planner's choice, its runners-up, and random schedules that favour the cheap ones."""
     best = search.best_schedule(problem, target)[0]
-    chosen = [replace(best, order=LaneOrder(), padding=0, swizzle=None), *search.narrower(best)]
-    chosen += search.ranked(problem, target)[:6]
+    best = replace(best, order=LaneOrder(), padding=0, swizzle=None)
+    chosen = [best, *search.narrower(best), *search.ranked(problem, target)[:6]]
     usual, small = search._tile_bytes(problem, target), cost.is_small(problem, target)
     sizes = (1 << bits for bits in range(8, 16) if usual.start / 4 < 1 << bits < 1.5 * usual.stop)
     tiles = {tile for size in sizes for tile in search._tiles(problem, range(size, 2 * size), 6)}
@@ -95,7 +95,7 @@ def drawn(problem, target, count, rng):
     chances = [1 / (gap + (0.15 if small else 0.04)) ** 2 for gap in behind]
     for kind in rng.choices(kinds, chances, k=2 * count):
         schedule = kind[int(rng.expovariate(1 / (2 + len(kind) / 6))) % len(kind)]
-        for alternatives in search.ADJUSTMENTS[1:]:
+        for alternatives in search.ADJUSTMENTS[2:]:
             options = alternatives(schedule)
             schedule = rng.choice([rng.choice(options), *[min(options, key=cost.total)] * 2])
         chosen.append(schedule)
@@ -212,7 +212,8 @@ def time(trials: Path, output: Path):
                 stopwatch.shares(works, case.largest_bytes) if small else back_to_back(rig, works)
             )
             for (record, _, _), share, times in zip(tried, shares[1:], seconds[1:], strict=True):
-                timing = {"case": case.record(), **record, "share": share, "seconds": [*times]}
+                timing = {"card": gpu.name, "case": case.record(), **record, "share": share}
+                timing["seconds"] = [*times]
                 print(json.dumps(timing), file=log, flush=True)
 
 

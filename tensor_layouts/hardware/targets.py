@@ -15,10 +15,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tensor_layouts.hardware.banks import Banks, banks_of
-from tensor_layouts.hardware.weights import H100_SMALL_WEIGHTS, H100_WEIGHTS, Weights
+from tensor_layouts.hardware.weights import H100_WEIGHTS, H200_WEIGHTS, SMALL_WEIGHTS, Weights
 
 __all__ = [
     "LARGEST_GRID",
+    "LINE_BYTES",
     "MAX_THREADS",
     "SECTOR_BYTES",
     "STATIC_SHARED_BYTES",
@@ -33,6 +34,8 @@ VECTOR_BYTES = 16
 """The most that a thread moves in one instruction."""
 SECTOR_BYTES = 32
 """The least that L2 moves."""
+LINE_BYTES = 128
+"""A line of the caches, and a row of the shared-memory banks."""
 MAX_THREADS = 1024
 LARGEST_GRID = (1 << 31) - 1
 STATIC_SHARED_BYTES = 48 << 10
@@ -60,7 +63,9 @@ class Target:
     bytes_per_clock: float
     """What DRAM moves for each multiprocessor in one of its cycles."""
     weights: Weights = H100_WEIGHTS
-    small_weights: Weights = H100_SMALL_WEIGHTS
+    small_weights: Weights = SMALL_WEIGHTS
+    released_bytes: int = 0
+    """How much of what it reads last a large copy releases from L2. With 0, it holds nothing."""
 
     @functools.cached_property
     def capability(self) -> int:
@@ -100,8 +105,19 @@ _TARGETS = (
     Target("sm_86", "A10", 72, 1536, 16, 100 * _KB, 6 * _MB, 4.9),
     Target("sm_87", "Orin", 16, 1536, 16, 164 * _KB, 4 * _MB, 9.8),
     Target("sm_89", "L40S", 142, 1536, 24, 100 * _KB, 96 * _MB, 2.4),
-    Target("sm_90", "H100", 132, 2048, 32, 228 * _KB, 50 * _MB, 12.8),
-    Target("sm_90", "H200", 132, 2048, 32, 228 * _KB, 60 * _MB, 18.4),
+    Target("sm_90", "H100", 132, 2048, 32, 228 * _KB, 50 * _MB, 12.8, released_bytes=21 * _MB),
+    Target(
+        "sm_90",
+        "H200",
+        132,
+        2048,
+        32,
+        228 * _KB,
+        60 * _MB,
+        18.4,
+        H200_WEIGHTS,
+        released_bytes=25 * _MB,
+    ),
     Target("sm_100", "B200", 148, 2048, 32, 228 * _KB, 126 * _MB, 26.5),
     Target("sm_110", "Thor", 20, 1536, 24, 228 * _KB, 32 * _MB, 8.7),
     Target("sm_120", "RTX 5090", 170, 1536, 24, 100 * _KB, 96 * _MB, 4.4),

@@ -280,7 +280,9 @@ def _following(request: Request, plan: Plan) -> Build:
             "the plan was made for other layouts, element sizes or alignments than these:\n"
             + plan._request.title
         )
-    hints = blueprint.hints._replace(evict_last=blueprint.hints.evict_last or style.evict_last)
+    hints = blueprint.hints
+    if style.evict_last:
+        hints = hints._replace(evict_last=True, released=0)
     blueprint = replace(blueprint, hints=Hints() if style.plain else hints)
     if style.target.capability != blueprint.target.capability:
         blueprint = replace(blueprint, target=style.target, resident_blocks=0)

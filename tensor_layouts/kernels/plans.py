@@ -275,4 +275,4 @@ def _hints(hints: Hints) -> Iterator[str]:
     if hints.scales:
         yield "L2 fetches the scales' sectors ahead"
     if hints.evict_last:
-        yield "L2 evicts the source last"
+        yield "L2 evicts the source last" + ", until the copy ends" * bool(hints.released)

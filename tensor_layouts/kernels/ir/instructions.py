@@ -31,6 +31,7 @@ __all__ = [
     "Pick",
     "Position",
     "Prefetch",
+    "Release",
     "Shuffle",
     "Store",
     "StoreMatrices",
@@ -199,6 +200,11 @@ class Prefetch(Instruction):
     """``(address)``: ask L2 for its line."""
 
     evict_last: bool = False
+
+
+@dataclass(frozen=True)
+class Release(Instruction):
+    """``(address)``: if L2 has its line, it forgets that the line was read with ``evict_last``."""
 
 
 @dataclass(frozen=True)

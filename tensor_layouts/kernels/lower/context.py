@@ -138,7 +138,7 @@ class Context:
 
     def read(self, operand: Operand, offset: Value, count: int, *test: Test) -> Call:
         """Where a test is given and fails, zeros."""
-        early, _, prefetch, evict_last, _ = self.plan.hints
+        early, _, prefetch, evict_last, *_ = self.plan.hints
         bits = count * operand.bits
         load = Load(bits, early, evict_last, prefetch) if bits >= 8 and not test else Load(bits)
         return Call(load, (Address(self.buffers[operand.name], offset), *test))

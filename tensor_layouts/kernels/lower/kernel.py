@@ -32,6 +32,7 @@ from tensor_layouts.kernels.ir.program import (
 from tensor_layouts.kernels.lower.context import Context
 from tensor_layouts.kernels.lower.elements import ElementTile
 from tensor_layouts.kernels.lower.prelude import prelude
+from tensor_layouts.kernels.lower.release import release
 from tensor_layouts.kernels.lower.runs import RunTile
 from tensor_layouts.kernels.lower.scales import ScaledTile
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Part
@@ -51,6 +52,9 @@ def lower(request: Request, plan: Blueprint) -> Program:
     context.read_scalars()
     end = len(code.statements)
     _parts(context, block)
+    last = len(code.statements)
+    if plan.hints.released:
+        release(context, block)
     setup, scalars, tiles = (
         code.statements[:start],
         code.statements[start:end],
@@ -61,7 +65,7 @@ def lower(request: Request, plan: Blueprint) -> Program:
     while count and isinstance(tiles[count - 1], Comment):
         count -= 1
     waits = [Call(AwaitPreviousKernel())] * plan.hints.early
-    early = prelude(plan, block, tiles[count:])
+    early = prelude(plan, block, tiles[count : last - end])
     body = pruned((*setup, *tiles[:count], *early, *waits, *scalars, *tiles[count:]))[0]
     accesses = _accesses(body)
     parameters = tuple(

@@ -91,6 +91,8 @@ class Hints(NamedTuple):
     evict_last: bool = False
     scales: bool = False
     """L2 fetches the sectors of a tile's scales while it is staged, since each is only a part."""
+    released: int = 0
+    """The last blocks take ``evict_last`` back from so many bytes: those that were read last."""
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,9 @@ from tensor_layouts.core.composed import ComposedLayout
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import is_power_of_two, log2
 from tensor_layouts.core.swizzle import Swizzle
-from tensor_layouts.hardware.targets import SECTOR_BYTES, STATIC_SHARED_BYTES, WARP
+from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES, STATIC_SHARED_BYTES, WARP
 from tensor_layouts.kernels.planner.samples import Floats, ItemAccesses, Sample, sampled_wavefronts
 from tensor_layouts.kernels.planner.schedule import AnySwizzle, LaneOrder, Schedule
-from tensor_layouts.kernels.planner.tiling import LINE_BYTES
 
 __all__ = ["arrange", "fits_shared"]
 

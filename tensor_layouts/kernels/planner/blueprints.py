@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tensor_layouts.hardware.targets import WARP
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
+from tensor_layouts.kernels.plan.release import can_release
 from tensor_layouts.kernels.planner.cost import estimate, is_small
 from tensor_layouts.kernels.planner.design import Choices, designed
 from tensor_layouts.kernels.planner.general import general_part, is_plain, splits_sectors
@@ -43,6 +44,14 @@ def from_schedules(schedules: Sequence[tuple[Schedule, int]], style: Style) -> B
         0 if others or first.vectors.has_edges else style.target.multiprocessors * resident
     )
     hints = _hints(style, parts, early_blocks, max(each.prefetch for each, _ in schedules))
+    size = style.target.released_bytes
+    if (
+        size
+        and hints.early
+        and not (hints.evict_last or others)
+        and can_release(first.problem, size)
+    ):
+        hints = hints._replace(evict_last=True, released=size)
     return Blueprint(parts, first.threads, style.target, hints, resident)
 
 

@@ -18,7 +18,7 @@ from tensor_layouts.hardware.weights import Weights
 from tensor_layouts.kernels.ir.symbols import typical
 from tensor_layouts.kernels.planner.occupancy import latency_terms, occupancy_terms
 from tensor_layouts.kernels.planner.schedule import Schedule
-from tensor_layouts.kernels.planner.traffic import Footprint, Numbers, traffic_terms
+from tensor_layouts.kernels.planner.traffic import Footprint, Numbers, lines_touched, traffic_terms
 from tensor_layouts.kernels.problem.problem import Canonical, Problem
 
 __all__ = [
@@ -96,7 +96,8 @@ def terms(
     if key not in known:
         known[key] = occupancy_terms(schedule, math.prod(tile), grid, wavefronts)
         if is_small(problem, schedule.target):
-            known[key] |= latency_terms(schedule, math.prod(tile), grid, wavefronts)
+            lines = lines_touched(schedule, numbers, tile)
+            known[key] |= latency_terms(schedule, math.prod(tile), grid, wavefronts, lines)
     return traffic_terms(schedule, numbers, order, tile) | known[key]
 
 

@@ -21,6 +21,8 @@ _WAVEFRONTS_PER_BYTE = 0.17
 """Accesses that the L1 and shared memory can serve for each byte, at that speed."""
 _CLOCKS_OF_A_LAUNCH = 2500
 """What an empty kernel takes."""
+_CLOCKS_BEFORE_A_BLOCK, _CLOCKS_TO_START_A_BLOCK = 2000, 300
+"""The part of that before any block starts; and each block's part, on each multiprocessor."""
 
 
 def _edge_items(schedule: Schedule, grid: Sequence[int]) -> float:
@@ -91,6 +93,8 @@ def occupancy_terms(
         "occupancy.too_much_direct": max(in_flight - 4.5, 0) * (not staged),
         "occupancy.direct": not staged,
         "occupancy.large_blocks": block_bytes / (16 << 10),
+        # Loads wait in the L1, which is what shared memory leaves of their common store.
+        "occupancy.small_l1": blocks * schedule.shared_bytes / target.shared_per_multiprocessor,
         "occupancy.small_blocks": 2 * WARP / schedule.threads,
         "occupancy.ragged_tiles": 1 - elements / math.prod(schedule.tile),
         # A block past its barrier has no reads in flight, so the others must make up for it.
@@ -106,7 +110,11 @@ def occupancy_terms(
 
 
 def latency_terms(
-    schedule: Schedule, elements: float, grid: Sequence[int], wavefronts: int
+    schedule: Schedule,
+    elements: float,
+    grid: Sequence[int],
+    wavefronts: int,
+    lines: tuple[float, float],
 ) -> dict[str, float]:
     """What a copy of a few waves waits for: one thread's chain, and the busiest multiprocessor.
 
@@ -116,15 +124,14 @@ def latency_terms(
     block_bytes = elements * (problem.src.itemsize + problem.dst.itemsize)
     edge_items, each = _edge_items(schedule, grid), math.prod(grid) / target.multiprocessors
     busiest, waves = math.ceil(each), each / schedule.resident_blocks
-    instructions = _instructions(schedule, elements, edge_items)
     accesses = _accesses(schedule, elements, edge_items, wavefronts) if staged else 0
     store_passes, vectors = math.ceil(schedule.stores / schedule.threads), schedule.vectors
     values = store_passes * schedule.width * schedule.rows
+    transfer = each * block_bytes / target.bytes_per_clock
+    memcpy = _CLOCKS_OF_A_LAUNCH + transfer
     terms = {
         "latency.barrier": staged,
         "latency.edges": vectors.has_edges,
-        "latency.heads": vectors.has_edges
-        and schedule.tiling.dst_run.grain % vectors.edge_grain > 0,
         "latency.block": block_bytes / (32 << 10),
         "latency.gather": values / vectors.read_width / 16,
         "latency.values": values / 64,
@@ -132,14 +139,21 @@ def latency_terms(
         "latency.stores": busiest * schedule.stores * schedule.rows / WARP / 1000,
         "latency.passes": schedule.passes - 1,
         "latency.store_passes": store_passes - 1,
-        "latency.thread": instructions / min(schedule.threads, schedule.stores or 1) / 100,
         "latency.later_waves": max(waves - 1, 0),
         "latency.last_wave": (math.ceil(waves) - waves) * (waves > 1),
         "latency.blocks": busiest / 10,
-        "latency.warps": busiest * schedule.threads / WARP / 100,
-        "latency.uneven": (busiest - each) * block_bytes / 32 / 1000,
-        "latency.issue": busiest * instructions / (4 * WARP) / 1000,
         "latency.l1": busiest * accesses / 1000,
+        "latency.read_lines": busiest * lines[0] / 1000,
+        "latency.write_lines": busiest * lines[1] / 1000,
+        "latency.later_write_lines": busiest * lines[1] / 1000 * (waves > 1),
+        "latency.passes_in_transfer": (schedule.passes - 1) * transfer / 1000,
+        "latency.launches": max(
+            each * _CLOCKS_TO_START_A_BLOCK - memcpy + _CLOCKS_BEFORE_A_BLOCK, 0
+        )
+        / 1000,
+        "latency.direct_passes": (store_passes - 1) * (not staged),
+        "latency.direct_edges": busiest * edge_items / 1000 * (not staged),
+        "latency.few_blocks": staged / schedule.resident_blocks,
+        "latency.edge_passes": math.ceil(_edge_items(schedule, [1] * len(grid)) / schedule.threads),
     }
-    memcpy = _CLOCKS_OF_A_LAUNCH + each * block_bytes / target.bytes_per_clock
     return {name: 1000 * size / memcpy for name, size in terms.items()}

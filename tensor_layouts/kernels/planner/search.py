@@ -161,20 +161,21 @@ def _schedules(problem: Canonical, target: Target, tile: tuple[int, ...]) -> Ite
     for width, sector_aligned in variants:
         staged = Schedule(problem, target, tile, True, width, sector_aligned)
         if can_stage := _can_stage(staged):
-            yield (widest := with_rows(staged))
-            yield from _lighter(widest) if is_small(problem, target) else ()
+            yield with_rows(staged)
         if can_go_direct or not can_stage:
             yield from _direct(with_rows(replace(staged, staged=False)))
 
 
-def _lighter(schedule: Schedule) -> Iterator[Schedule]:
-    """With fewer elements for each thread, which shortens the wait for a single wave."""
+def _lighter(schedule: Schedule) -> list[Schedule]:
+    """And for a small copy, the same with fewer elements for each thread, and so a shorter wait."""
+    if not is_small(schedule.problem, schedule.target):
+        return [schedule]
     rows, width = schedule.rows, schedule.width
-    if rows % 2 == 0 and moved_bytes(schedule.problem) < schedule.target.l2_bytes // 4:
-        yield replace(schedule, rows=rows // 2)
-        if rows % 4 == 0 and width >= 4:
-            yield replace(schedule, rows=rows // 4)
-            yield replace(schedule, rows=rows // 2, width=width // 2)
+    items = {(width, rows // n) for n in (2, 4, rows) if rows % n == 0}
+    if not schedule.problem.shows_its_tile:
+        items |= {(width // n, k) for n in (2, 4) if width >= n for k in (rows, 1)}
+    lighter = (replace(schedule, width=w, rows=r) for w, r in sorted(items - {(width, rows)}))
+    return [schedule, *(_with_passes(s, _passes(s)[0]) for s in lighter)]
 
 
 def _direct(schedule: Schedule) -> Iterator[Schedule]:
@@ -239,6 +240,7 @@ _total = functools.lru_cache(maxsize=512)(total)
 
 
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
+    _lighter,
     lambda s: [_with_passes(s, n) for n in sorted(_passes(s))],
     lambda s: [_grouped(s, *spans) if any(spans) or s.groups else s for spans in _GROUP_BYTES],
     lambda s: [
@@ -247,7 +249,7 @@ ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
     ],
 )
 """The choices that leave the tile alone. Each gives its alternatives to a schedule."""
-_STILL_TO_GAIN = 0.2, 0.12, 0.02
+_STILL_TO_GAIN = 0.2, 0.2, 0.12, 0.02
 """How far a schedule that is behind before each of them has been seen to catch up."""
 
 

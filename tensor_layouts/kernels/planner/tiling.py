@@ -12,17 +12,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensor_layouts.core.scalars import ceil_div
-from tensor_layouts.hardware.targets import SECTOR_BYTES
+from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES
 from tensor_layouts.kernels.ir.index import Value, bounds, divisor
 from tensor_layouts.kernels.ir.layouts import offset_at
 from tensor_layouts.kernels.ir.symbols import typical
 from tensor_layouts.kernels.plan.blueprint import tile_counts
 from tensor_layouts.kernels.problem.problem import Canonical
 
-__all__ = ["LINE_BYTES", "SharedRows", "Stretch", "Tiling", "tiling_of"]
+__all__ = ["SharedRows", "Stretch", "Tiling", "tiling_of"]
 
-LINE_BYTES = 128
-"""A line of the caches, and a row of the shared-memory banks."""
 _WIDEST_GRAIN_BYTES = 256
 
 

@@ -7,11 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensor_layouts.hardware.targets import SECTOR_BYTES, VECTOR_BYTES, WARP
+from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES, VECTOR_BYTES, WARP
 from tensor_layouts.kernels.planner.schedule import Schedule
-from tensor_layouts.kernels.planner.tiling import LINE_BYTES
 
-__all__ = ["Footprint", "Numbers", "traffic_terms"]
+__all__ = ["Footprint", "Numbers", "lines_touched", "traffic_terms"]
 
 _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
@@ -90,6 +89,28 @@ def _lines_of_a_warp(schedule: Schedule, src: Footprint) -> int:
     return len({offset // LINE_BYTES for offset in offsets})
 
 
+def lines_touched(
+    schedule: Schedule, numbers: Numbers, tile: Sequence[float]
+) -> tuple[float, float]:
+    """How many lines the L1 looks up for an average block's loads, and for its stores."""
+    _, src, dst = numbers
+    elements, tiling = math.prod(tile), schedule.tiling
+
+    def lines(itemsize: int, piece: float, grain: int) -> float:
+        is_inside = grain >= min(piece, LINE_BYTES)
+        each = math.ceil(piece / LINE_BYTES) if is_inside else 1 + (piece - grain) / LINE_BYTES
+        return elements * itemsize / piece * each
+
+    if schedule.staged:
+        read = lines(src.itemsize, src.run(tile), tiling.src_run.grain * src.itemsize)
+    else:
+        loads = schedule.rows * schedule.width / schedule.vectors.read_width
+        read = math.ceil(schedule.stores / WARP) * loads * _lines_of_a_warp(schedule, src)
+    piece = min(dst.run(tile), WARP * schedule.width * dst.itemsize)
+    grain = SECTOR_BYTES if schedule.sector_aligned else tiling.dst_run.grain * dst.itemsize
+    return read, lines(dst.itemsize, piece, grain)
+
+
 def traffic_terms(
     schedule: Schedule, numbers: Numbers, order: Sequence[tuple[int, int]], tile: Sequence[float]
 ) -> dict[str, float]:
@@ -126,6 +147,9 @@ def traffic_terms(
         "writes.pages": pages,
         "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
+        "writes.half_lines": max(64 / written - 1, 0) * writing,
+        "writes.parts_of_words": max(4 / (schedule.width * dst.itemsize) - 1, 0)
+        * (schedule.stores / schedule.threads),
     }
     if schedule.problem.fills:
         return writes
@@ -150,6 +174,7 @@ def traffic_terms(
         "reads.split_sectors": reading * max(SECTOR_BYTES - src_grain, 0) / read,
         "reads.split_lines": max(256 - src_grain, 0) / cached,
         "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
+        "reads.split_lines_in_tile": max(128 - src_grain, 0) / read,
         "reads.split_line_pairs": max(256 - fetched, 0) / read,
         "reads.wasted_prefetch": (fetched - src_grain) / cached,
         "reads.prefetch": schedule.prefetch / 256,
@@ -162,7 +187,8 @@ def traffic_terms(
         loads = VECTOR_BYTES / (schedule.vectors.read_width * src.itemsize)
         reads["reads.direct_narrow"] = loads - 1
         # The L1 looks up one line at a time, and a block stays until its last warp is served.
-        lookups = loads * _lines_of_a_warp(schedule, src) / WARP
+        reads["reads.direct_spread"] = _lines_of_a_warp(schedule, src) / WARP
+        lookups = loads * reads["reads.direct_spread"]
         reads["reads.direct_lookups"] = lookups / schedule.resident_blocks
         reads["reads.direct_lines"] = lookups
         reads["reads.direct_scattered"] = max(lookups - 2, 0)

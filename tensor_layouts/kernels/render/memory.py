@@ -215,6 +215,19 @@ def _(instruction: ops.Prefetch, arguments: Arguments) -> Code:
 
 
 @spell.register
+def _(instruction: ops.Release, arguments: Arguments) -> Code:
+    text = "applypriority.global.L2::evict_normal [%0], 128;"
+    definition = f"""// Takes evict_last back from a line, so that it does not stay in L2.
+{INLINE} void release(const void* at) {{
+#if __CUDA_ARCH__ >= 800
+  const unsigned long long line = reinterpret_cast<unsigned long long>(at) & ~127ull;
+  {assembly(text, [], ['"l"(line)'], fenced=False)}
+#endif
+}}"""
+    return called(helper("release", definition), *arguments.texts)
+
+
+@spell.register
 def _(instruction: ops.AwaitPreviousKernel, arguments: Arguments) -> Code:
     return called(helper("await_previous_kernel", _AWAIT_PREVIOUS_KERNEL))
 

@@ -138,7 +138,7 @@ def _(instruction: ops.AtomicMax, site: Site) -> None:
 
 
 @run.register
-def _(instruction: ops.Prefetch, site: Site) -> None:
+def _(instruction: ops.Prefetch | ops.Release, site: Site) -> None:
     memory, offsets = site.place()
     memory.places(site.threads, offsets, 1)
 
