@@ -218,13 +218,13 @@ def _(instruction: ops.Prefetch, arguments: Arguments) -> Code:
 def _(instruction: ops.Release, arguments: Arguments) -> Code:
     text = "applypriority.global.L2::evict_normal [%0], 128;"
     definition = f"""// Takes evict_last back from a line, so that it does not stay in L2.
-{INLINE} void release(const void* at) {{
+{INLINE} void tl_release(const void* at) {{
 #if __CUDA_ARCH__ >= 800
   const unsigned long long line = reinterpret_cast<unsigned long long>(at) & ~127ull;
   {assembly(text, [], ['"l"(line)'], fenced=False)}
 #endif
 }}"""
-    return called(helper("release", definition), *arguments.texts)
+    return called(helper("tl_release", definition), *arguments.texts)
 
 
 @spell.register
