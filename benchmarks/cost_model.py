@@ -39,8 +39,8 @@ class Fit(NamedTuple):
 
 LARGE_FIT, SMALL_FIT = Fit(0.7, 0.1, 0.012, 8), Fit(0.95, 0.0005, 0.03, 2)
 
-UNSEEN_WHEN_SMALL = "reads.gaps", "reads.overfetch"
-"""They keep their weights. L2 hides them in a small permutation, though not in a strided slice."""
+UNSEEN_WHEN_SMALL = "latency.divisions", "reads.gaps", "reads.overfetch", "writes.run_time_rows"
+"""They keep their weights: a sweep has no run-time sizes, and no slices with gaps."""
 
 
 def timed_schedule(request, record):

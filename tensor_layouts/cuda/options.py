@@ -123,6 +123,8 @@ def check_shapes(
 
 
 def _check_injective(target: View) -> None:
+    if target.is_contiguous:
+        return
     from tensor_layouts.analysis.image import is_injective
 
     if not is_injective(target.layout):

@@ -109,6 +109,7 @@ class _Shapes(NamedTuple):
         grains = ((k, SECTOR_BYTES // math.gcd(SECTOR_BYTES, steps[k])) for k in varying)
         return cls(form, constants, tuple(grains))
 
+    @functools.lru_cache(maxsize=4)  # noqa: B019, since a copy's families share their shapes
     def class_of(self, numbers: _Numbers) -> _Class:
         moved = self.form.moved_bytes(numbers)
         size = sum(moved >= limit for limit, _ in _SIZE_CLASSES)

@@ -9,7 +9,7 @@ from support.cuda_shim import HostKernels, Mapped
 from support.traces import calls, touches
 from support.views import DTYPES
 
-from tensor_layouts import ComposedLayout, Layout, Swizzle
+from tensor_layouts import ComposedLayout, Layout, Swizzle, parse
 from tensor_layouts.analysis.banks import count_wavefronts
 from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.kernels.ir import instructions as ops
@@ -85,6 +85,22 @@ def test_before_it_waits_a_kernel_only_prefetches_what_its_first_blocks_read(src
     assert offsets_reached(program, prelude, range(9000, 9002)) == (set(), set())
     early = kernel.source.partition('extern "C"')[2].partition("await_previous_kernel")[0]
     assert "prefetch(" in early and not re.search(r"read<|write<|copy_async|dst\[", early)
+
+
+def test_a_small_copy_with_a_run_time_length_divides_by_no_run_time_number():
+    src, dst = parse("(L,32,128):(4096,128,1)"), parse("(L,32,128):(128,128*L,1)")
+    kernel = copy_kernel(src, dst, "bf16", typical_sizes={"L": 100})
+    assert not re.search(r"block [/%]", kernel.source)
+    assert re.search(
+        r"block [/%]", copy_kernel(src, dst, "bf16", typical_sizes={"L": 1 << 16}).source
+    )
+
+
+def test_a_small_copy_names_the_default_policy_unless_it_is_plain():
+    layouts = row_major(256, 256), Layout((256, 256)), "f16"
+    assert "evict_unchanged" in copy_kernel(*layouts).source
+    for options in ({"plain": True}, {"arch": "sm_75"}, {"evict_last": True}):
+        assert "evict_unchanged" not in copy_kernel(*layouts, **options).source
 
 
 def test_the_header_holds_the_layouts_and_the_plan():

@@ -22,7 +22,9 @@ LARGE = row_major(8200, 8200), Layout((8200, 8200))
 def hints_of(program):
     """Whether it holds lines, and whether it releases them."""
     found = [call.instruction for call in calls(program)]
-    return any(getattr(each, "evict_last", False) for each in found), ops.Release() in found
+    return any(
+        getattr(each, "policy", "") == "evict_last" for each in found
+    ), ops.Release() in found
 
 
 def released_offsets(program, blocks):

@@ -161,7 +161,8 @@ class Load(Instruction):
     bits: int
     ordered: bool = False
     """Keep the load after `AwaitPreviousKernel`."""
-    evict_last: bool = False
+    policy: str = ""
+    """For its lines in L2: "evict_last" or "evict_unchanged"."""
     prefetch: int = 0
     """Bring this many aligned bytes into L2: 128, 256, or 0 for no more than is read."""
 

@@ -138,9 +138,9 @@ class Context:
 
     def read(self, operand: Operand, offset: Value, count: int, *test: Test) -> Call:
         """Where a test is given and fails, zeros."""
-        early, _, prefetch, evict_last, *_ = self.plan.hints
-        bits = count * operand.bits
-        load = Load(bits, early, evict_last, prefetch) if bits >= 8 and not test else Load(bits)
+        hints, bits = self.plan.hints, count * operand.bits
+        hinted = Load(bits, hints.early, hints.policy, hints.prefetch)
+        load = hinted if bits >= 8 and not test else Load(bits)
         return Call(load, (Address(self.buffers[operand.name], offset), *test))
 
     def read_tile(self, offset: Value, count: int, *test: Test) -> Call:

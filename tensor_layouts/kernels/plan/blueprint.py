@@ -93,6 +93,12 @@ class Hints(NamedTuple):
     """L2 fetches the sectors of a tile's scales while it is staged, since each is only a part."""
     released: int = 0
     """The last blocks take ``evict_last`` back from so many bytes: those that were read last."""
+    names_policy: bool = False
+    """Reads say that L2 should treat them as usual, which starts the first one 20 ns sooner."""
+
+    @property
+    def policy(self) -> str:
+        return "evict_last" if self.evict_last else "evict_unchanged" * self.names_policy
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,10 @@ def from_schedules(schedules: Sequence[tuple[Schedule, int]], style: Style) -> B
         and can_release(first.problem, size)
     ):
         hints = hints._replace(evict_last=True, released=size)
+    # Loads that are many, or that are each under a test, would each set the policy up again.
+    is_light = first.passes <= 2 and not (others or first.vectors.has_edges or style.plain)
+    if is_light and style.target.has("cache hints") and is_small(first.problem, style.target):
+        hints = hints._replace(names_policy=not first.problem.fills)
     return Blueprint(parts, first.threads, style.target, hints, resident)
 
 

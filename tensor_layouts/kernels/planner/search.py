@@ -172,7 +172,8 @@ def _lighter(schedule: Schedule) -> list[Schedule]:
         return [schedule]
     rows, width = schedule.rows, schedule.width
     items = {(width, rows // n) for n in (2, 4, rows) if rows % n == 0}
-    if not schedule.problem.shows_its_tile:
+    # A kernel with run-time sizes also serves larger copies, where more threads cost more.
+    if not (schedule.problem.shows_its_tile or schedule.problem.typical_sizes):
         items |= {(width // n, k) for n in (2, 4) if width >= n for k in (rows, 1)}
     lighter = (replace(schedule, width=w, rows=r) for w, r in sorted(items - {(width, rows)}))
     return [schedule, *(_with_passes(s, _passes(s)[0]) for s in lighter)]
@@ -236,13 +237,25 @@ def _grouped(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
     return schedule if schedule.groups == (*groups,) else replace(schedule, groups=(*groups,))
 
 
+def _without_division(schedule: Schedule) -> list[Schedule]:
+    """With the run-time counts of tiles last, since a small copy waits for each division by one."""
+    problem, grid = schedule.problem, schedule.tiling.grid
+    if not (problem.typical_sizes and is_small(problem, schedule.target)):
+        return []
+    fixed = tuple((k, n) for k, n in enumerate(grid) if isinstance(n, int) and n > 1)
+    return [replace(schedule, groups=fixed)]
+
+
 _total = functools.lru_cache(maxsize=512)(total)
 
 
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
     _lighter,
     lambda s: [_with_passes(s, n) for n in sorted(_passes(s))],
-    lambda s: [_grouped(s, *spans) if any(spans) or s.groups else s for spans in _GROUP_BYTES],
+    lambda s: [
+        *(_grouped(s, *spans) if any(spans) or s.groups else s for spans in _GROUP_BYTES),
+        *_without_division(s),
+    ],
     lambda s: [
         s if size == s.prefetch else replace(s, prefetch=size)
         for size in (0, 128, 256)[: 1 + 2 * s.target.has("cache hints")]
@@ -258,7 +271,8 @@ def proposals(problem: Canonical, target: Target, tile: _Tile = None) -> list[Sc
     tiles = [tile] if tile else _tiles(problem, _tile_bytes(problem, target))
     schedules = [schedule for tile in tiles for schedule in _schedules(problem, target, tile)]
     schedules = list(filter(_reads_whole_vectors, schedules)) or schedules
-    return sorted((_with_passes(s, _passes(s)[0]) for s in schedules), key=_total)
+    schedules = [_with_passes(s, _passes(s)[0]) for s in schedules]
+    return sorted((min([s, *_without_division(s)], key=_total) for s in schedules), key=_total)
 
 
 @functools.lru_cache(maxsize=16)

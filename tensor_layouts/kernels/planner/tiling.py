@@ -82,6 +82,12 @@ class Tiling:
         return Stretch(axes, length, self._grain(2, axes))
 
     @functools.cached_property
+    def pitch(self) -> Value:
+        """The destination's stride from one row to the next."""
+        strides = self.problem.dst.strides[len(self.dst_run.axes) :]
+        return strides[0] if strides else 0
+
+    @functools.cached_property
     def run_step(self) -> int:
         """Elements of the destination run for each step along its last axis."""
         return math.prod(self.tile[: max(len(self.dst_run.axes) - 1, 0)])

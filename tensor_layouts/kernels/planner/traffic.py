@@ -148,6 +148,8 @@ def traffic_terms(
         "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
         "writes.half_lines": max(64 / written - 1, 0) * writing,
+        # With a pitch that is known only at run time, a row may start anywhere in a line.
+        "writes.run_time_rows": 64 / written * (not isinstance(schedule.tiling.pitch, int)),
         "writes.parts_of_words": max(4 / (schedule.width * dst.itemsize) - 1, 0)
         * (schedule.stores / schedule.threads),
     }

@@ -99,9 +99,15 @@ def _half(arguments: Arguments) -> Code:
     return arguments.printed(arguments.address.offset % 2)
 
 
+_POLICY_NOTES = {
+    "evict_last": "L2 evicts these lines last, so it writes the stores back sooner and in order.",
+    "evict_unchanged": "A load that names a policy need not wait to be told the default one.",
+}
+
+
 def _hinted_read(load: ops.Load) -> Code:
     vector, count = storage_kind(load.bits), max(load.bits // 32, 1)
-    hints = ".L2::cache_hint" * load.evict_last + f".L2::{load.prefetch}B" * bool(load.prefetch)
+    hints = ".L2::cache_hint" * bool(load.policy) + f".L2::{load.prefetch}B" * bool(load.prefetch)
     kind = f"v{count}.u32" if count > 1 else f"u{load.bits}"
     operands = f"{_registers(0, count) if count > 1 else '%0'}, [%{count}]"
     inputs, policy = ['"l"(from)'], ""
@@ -110,14 +116,12 @@ def _hinted_read(load: ops.Load) -> Code:
         notes.append(
             f"L2 takes the {load.prefetch} bytes round it, for the next tile along the row."
         )
-    if load.evict_last:
-        notes.append(
-            "L2 evicts these lines last, so it writes the stores back sooner and in order."
-        )
+    if load.policy:
+        notes.append(_POLICY_NOTES[load.policy])
         operands, inputs = f"{operands}, %{count + 1}", [*inputs, '"l"(policy)']
         policy = (
             "  unsigned long long policy;\n"
-            '  asm("createpolicy.fractional.L2::evict_last.b64 %0;" : "=l"(policy));\n'
+            f'  asm("createpolicy.fractional.L2::{load.policy}.b64 %0;" : "=l"(policy));\n'
         )
     comment = "".join(f"// {note}\n" for note in notes)
     text = f"ld.global{hints}.{kind} {operands};"
@@ -151,7 +155,7 @@ def _(instruction: ops.Load, arguments: Arguments) -> Code:
         return code("({} ? {} : 0)", *test, nibble) if test else nibble
     if test:
         return called(helper(f"load<{vector}>", _LOAD_OR_ZERO), at, *test)
-    if instruction.ordered or instruction.evict_last or instruction.prefetch:
+    if instruction.ordered or instruction.policy or instruction.prefetch:
         return called(_hinted_read(instruction), at)
     return _element(arguments, vector) or called(helper(f"load<{vector}>", _LOAD), at)
 
