@@ -88,12 +88,12 @@ def test_before_it_waits_a_kernel_only_prefetches_what_its_first_blocks_read(src
 
 
 def test_a_small_copy_with_a_run_time_length_divides_by_no_run_time_number():
-    src, dst = parse("(L,32,128):(4096,128,1)"), parse("(L,32,128):(128,128*L,1)")
-    kernel = copy_kernel(src, dst, "bf16", typical_sizes={"L": 100})
-    assert not re.search(r"block [/%]", kernel.source)
-    assert re.search(
-        r"block [/%]", copy_kernel(src, dst, "bf16", typical_sizes={"L": 1 << 16}).source
-    )
+    def divides(length):
+        layouts = parse("(L,4096):(4096,1)"), parse("(L,4096):(1,L)")
+        kernel = copy_kernel(*layouts, "bf16", typical_sizes={"L": length})
+        return bool(re.search(r"block [/%]", kernel.source))
+
+    assert not divides(100) and divides(1 << 16)
 
 
 def test_a_small_copy_names_the_default_policy_unless_it_is_plain():
