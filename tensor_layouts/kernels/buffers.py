@@ -285,7 +285,8 @@ def _following(request: Request, plan: Plan) -> Build:
         hints = hints._replace(evict_last=True, released=0)
     blueprint = replace(blueprint, hints=Hints() if style.plain else hints)
     if style.target.capability != blueprint.target.capability:
-        blueprint = replace(blueprint, target=style.target, resident_blocks=0)
+        hints = blueprint.hints.without_hold()
+        blueprint = replace(blueprint, target=style.target, hints=hints, resident_blocks=0)
     made = Build(request, blueprint)
     check_shared_bytes(made.plan._program.shared_bytes, style.target)
     return made

@@ -92,6 +92,8 @@ def test_a_default_kernel_holds_only_what_it_releases():
     for layouts, options in [
         (LARGE, {"plain": True}),
         (LARGE, {"arch": "sm_80"}),
+        (LARGE, {"plan": plan, "arch": "sm_100"}),
+        (LARGE, {"plan": plan.replace(shared=Layout(plan.tile))}),
         ((row_major(2000, 2000), Layout((2000, 2000))), {}),
         ((Layout((8200, 8200), (0, 1)), LARGE[1]), {}),
         ((ComposedLayout(Swizzle(3, 3, 3), row_major(8192, 8192)), Layout((8192, 8192))), {}),

@@ -100,6 +100,10 @@ class Hints(NamedTuple):
     def policy(self) -> str:
         return "evict_last" if self.evict_last else "evict_unchanged" * self.names_policy
 
+    def without_hold(self) -> Hints:
+        """A hold that the user asked for has no release, and stays."""
+        return self._replace(evict_last=False, released=0) if self.released else self
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -110,6 +114,10 @@ class Blueprint:
     hints: Hints = Hints()  # noqa: RUF009
     resident_blocks: int = 0
     """Blocks that must fit a multiprocessor at once, which caps the registers; 0 for no cap."""
+
+    def __post_init__(self) -> None:
+        if any(part.staging and not part.staging.held for part in self.parts):
+            vars(self).update(hints=self.hints.without_hold())  # cp.async carries no policy
 
     @functools.cached_property
     def blocks(self) -> Value:
