@@ -3,6 +3,7 @@
 Needs a GPU and PyTorch: python benchmarks/latency.py [warm] [crossover] [process] [shapes]
 """
 
+import compileall
 import functools
 import itertools
 import os
@@ -15,6 +16,7 @@ from unittest import mock
 
 import torch
 
+import tensor_layouts
 import tensor_layouts.torch as tl
 from tensor_layouts import Layout
 from tensor_layouts.bench.suite import builtin_cases, random_cases
@@ -127,6 +129,8 @@ def crossover():
 
 
 def process():
+    # An installed package has bytecode. Without it, imports take three times as long.
+    compileall.compile_dir(tensor_layouts.__path__[0], quiet=1)
     for options, cache in itertools.product(("", ", fn=lambda x: x * 2"), ("cold", "warm")):
         script = NEW_PROCESS.format(options=options)
         seconds = float(subprocess.check_output([sys.executable, "-c", script]))

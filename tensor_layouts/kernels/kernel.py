@@ -50,8 +50,8 @@ def copy_kernel(
     The layouts may be plain, swizzled, XOR-strided or symbolic; a Tensor adds its offset.
     ``fill`` pads a destination whose modes are larger than the source's. ``name`` is the C
     name of the kernel, and ``alignment`` the bytes that `source` may assume of both pointers.
-    A ``plain`` kernel has no cache hints, early launch or prefetch. ``evict_last`` speeds up a
-    large copy by keeping its source in L2, at a cost to the next kernels. ``typical_sizes``
+    A ``plain`` kernel has no cache hints, early launch or prefetch. ``evict_last`` asks L2 to
+    keep the source even after the copy, at a cost to the next kernels. ``typical_sizes``
     tells the planner what values to expect of symbols.
 
     ``operands`` are (layout, dtype) pairs of further arrays, whose elements ``fn`` takes after the

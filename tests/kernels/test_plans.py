@@ -1,10 +1,11 @@
 """What a plan must have, whatever tile and threads it takes."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.copies import row_major
+from support.copies import random_copy, row_major
 from support.cuda_shim import HostKernels, Mapped
 from support.traces import calls, touches
 from support.views import DTYPES
@@ -94,6 +95,16 @@ def test_a_small_copy_with_a_run_time_length_divides_by_no_run_time_number():
         return bool(re.search(r"block [/%]", kernel.source))
 
     assert not divides(100) and divides(1 << 16)
+
+
+@pytest.mark.filterwarnings("error")
+def test_typical_sizes_may_leave_nothing_to_copy():
+    copy = random_copy("symbolic", 5027)
+    assert "floor(S0/2)" in str(copy.src_layout.shape)
+    typical = {symbol: 1 if str(symbol) in ("S0", "S1") else n for symbol, n in copy.sizes.items()}
+    copy = replace(copy)
+    copy.kernel = copy_kernel(*copy.tensors, copy.dtype, typical_sizes=typical)
+    assert copy.simulated_by_kernel() == copy.expected
 
 
 def test_a_small_copy_names_the_default_policy_unless_it_is_plain():

@@ -155,8 +155,10 @@ class Canonical(Problem):
 
 
 def sample_sizes(problem: Problem) -> dict[str, int]:
-    """The typical sizes, or smaller ones if NumPy's integers would not hold the offsets."""
-    sizes = dict(problem.typical_sizes)
+    """The typical sizes, unless they leave nothing to copy, or offsets too large for NumPy."""
+    growing = ({k: n << bits for k, n in problem.typical_sizes.items()} for bits in range(32))
+    filled = (each for each in growing if all(evaluate(n, each) > 0 for n in problem.extents))
+    sizes = next(filled, dict(problem.typical_sizes))
     reaches = [
         extent * stride
         for operand in problem.operands
