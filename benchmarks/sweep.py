@@ -24,7 +24,7 @@ import typer
 from tensor_layouts.bench.run import rig_for
 from tensor_layouts.bench.suite import builtin_cases, parse_suite, random_cases, small_cases
 from tensor_layouts.cuda.tuning import choices_of
-from tensor_layouts.hardware.targets import SECTOR_BYTES, target_of
+from tensor_layouts.hardware.targets import target_of
 from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.numerics import elementwise
 from tensor_layouts.kernels.planner import cost, search
@@ -60,11 +60,10 @@ def request_for(case, card):
 
 def schedules_of(problem, target, tile):
     """More than the planner proposes, so that a fit shows what it should propose."""
-    run, sector = tiling_of(problem, tile, False).dst_run, SECTOR_BYTES // problem.dst.itemsize
+    run = tiling_of(problem, tile, False).dst_run
     widest = min(problem.dst.widest, 1 << run.length.bit_length() - 1)
     widths = {max(widest >> k, 1) for k in range(3)} | {math.gcd(run.grain, run.length, widest)}
-    continues = run.length >= sector and tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent
-    halos = {False, bool(run.grain % sector and continues)}
+    halos = {False, search._can_take_halo(problem, tile)}
     for width, halo, staged in itertools.product(widths, halos, (True, False)):
         plain = Schedule(problem, target, tile, staged, width, halo)
         if staged and not search._can_stage(plain):

@@ -136,8 +136,8 @@ Repeater = Callable[[], object]
 
 def repeater(launch: Launcher, stream: int, arguments: Packed) -> Repeater:
     """One launch, with no Python on the way if the launcher is a `Device`'s."""
-    repeater_of = getattr(launch, "repeater", functools.partial(functools.partial, launch))
-    return repeater_of(stream, arguments)
+    direct = getattr(launch, "repeater", None)
+    return direct(stream, arguments) if direct else functools.partial(launch, stream, arguments)
 
 
 class Device:
@@ -259,7 +259,7 @@ class Device:
                 checked(cuda.cuLaunchKernelEx(config, function, this_thread.address, 0))
 
         def repeater(stream: int, arguments: Packed) -> Repeater:
-            config, address = configuration(stream)
+            config, address = configurations.get(stream) or configuration(stream)
             again = functools.partial(launch_directly, address, handle, arguments.table, None)
             vars(again)["pointed_to"] = config, arguments
             return again

@@ -52,7 +52,6 @@ def lower(request: Request, plan: Blueprint) -> Program:
     context.read_scalars()
     end = len(code.statements)
     _parts(context, block)
-    last = len(code.statements)
     if plan.hints.released:
         release(context, block)
     setup, scalars, tiles = (
@@ -65,7 +64,7 @@ def lower(request: Request, plan: Blueprint) -> Program:
     while count and isinstance(tiles[count - 1], Comment):
         count -= 1
     waits = [Call(AwaitPreviousKernel())] * plan.hints.early
-    early = prelude(plan, block, tiles[count : last - end])
+    early = prelude(plan, block, tiles[count:])
     body = pruned((*setup, *tiles[:count], *early, *waits, *scalars, *tiles[count:]))[0]
     accesses = _accesses(body)
     parameters = tuple(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
+from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.kernels.ir.index import Value, digits, dot, less, minimum, narrowed
 from tensor_layouts.kernels.ir.instructions import Release
 from tensor_layouts.kernels.ir.program import Address
@@ -22,12 +23,12 @@ def release(context: Context, block: Value) -> None:
     problem, blocks = cast(Canonical, part.problem), cast(int, plan.blocks)
     boxes = last_lines(part, plan.hints.released)
     total = sum(lines.total for lines in boxes)
-    helpers = min(-(-total // (_LINES_FOR_A_THREAD * plan.threads)), blocks)
+    helpers = min(ceil_div(total, _LINES_FOR_A_THREAD * plan.threads), blocks)
     threads, start = helpers * plan.threads, 0
     code.comment("The last blocks release the source's lines that were read last.")
     with (
         code.when(less(blocks - helpers - 1, block)),
-        code.loop("turn", -(-total // threads), unroll=False) as turn,
+        code.loop("turn", ceil_div(total, threads), unroll=False) as turn,
     ):
         from_end = blocks - 1 - narrowed(block, blocks - helpers, blocks - 1)
         number = code.let("line", (from_end + turn * helpers) * plan.threads + context.thread)

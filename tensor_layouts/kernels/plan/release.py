@@ -12,9 +12,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.hardware.targets import LINE_BYTES
 from tensor_layouts.kernels.plan.blueprint import Part
-from tensor_layouts.kernels.problem.problem import Canonical, Problem
+from tensor_layouts.kernels.problem.problem import Canonical
 
 __all__ = ["Lines", "can_release", "last_lines"]
 
@@ -34,7 +35,7 @@ class Lines(NamedTuple):
     @property
     def in_a_row(self) -> int:
         """With one more for a row's end, since a row may start anywhere in a line."""
-        return -(-(self.length - 1) // self.step) + 1
+        return int(ceil_div(self.length - 1, self.step)) + 1
 
     @property
     def total(self) -> int:
@@ -43,7 +44,7 @@ class Lines(NamedTuple):
     @property
     def size(self) -> int:
         """The least bytes that the rows take in L2."""
-        lines = -(-self.length // self.step)
+        lines = int(ceil_div(self.length, self.step))
         return LINE_BYTES * lines * math.prod(extent for extent, _ in self.rows)
 
 
@@ -64,9 +65,9 @@ def _whole(problem: Canonical) -> _Box:
     return tuple(map(range, problem.typical_extents))
 
 
-def can_release(problem: Problem, size: int) -> bool:
+def can_release(problem: Canonical, size: int) -> bool:
     """Whether the source is much larger than ``size`` bytes, and its lines can be counted."""
-    if not isinstance(problem, Canonical) or problem.typical_sizes or problem.src.remaps:
+    if problem.typical_sizes or problem.src.remaps:
         return False
     lines = _lines(problem, _whole(problem))
     span = lines.length

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensor_layouts.hardware.targets import WARP
+from tensor_layouts.hardware.targets import WARP, Target
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
 from tensor_layouts.kernels.plan.release import can_release
 from tensor_layouts.kernels.planner.cost import estimate, is_small
@@ -32,6 +32,18 @@ def _hints(style: Style, parts: Sequence[Part], early_blocks: int = 0, prefetch:
     return Hints(early, early_blocks * early, prefetch, evict_last, scales)
 
 
+def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:
+    """How the reads of a kernel of one part ask L2 to treat their lines."""
+    problem, size = schedule.problem, target.released_bytes
+    if is_small(problem, target):
+        # Loads that are many, or that are each under a test, would each set the policy up again.
+        is_light = schedule.passes <= 2 and not (schedule.vectors.has_edges or problem.fills)
+        return hints._replace(names_policy=is_light and target.has("cache hints"))
+    if size and not hints.evict_last and can_release(problem, size):
+        return hints._replace(evict_last=True, released=size)
+    return hints
+
+
 def from_schedules(schedules: Sequence[tuple[Schedule, int]], style: Style) -> Blueprint:
     """Each comes with about its wavefronts, for the estimate."""
     parts = tuple(
@@ -44,18 +56,8 @@ def from_schedules(schedules: Sequence[tuple[Schedule, int]], style: Style) -> B
         0 if others or first.vectors.has_edges else style.target.multiprocessors * resident
     )
     hints = _hints(style, parts, early_blocks, max(each.prefetch for each, _ in schedules))
-    size = style.target.released_bytes
-    if (
-        size
-        and hints.early
-        and not (hints.evict_last or others)
-        and can_release(first.problem, size)
-    ):
-        hints = hints._replace(evict_last=True, released=size)
-    # Loads that are many, or that are each under a test, would each set the policy up again.
-    is_light = first.passes <= 2 and not (others or first.vectors.has_edges or style.plain)
-    if is_light and style.target.has("cache hints") and is_small(first.problem, style.target):
-        hints = hints._replace(names_policy=not first.problem.fills)
+    if not (others or style.plain):
+        hints = _with_policy(hints, first, style.target)
     return Blueprint(parts, first.threads, style.target, hints, resident)
 
 

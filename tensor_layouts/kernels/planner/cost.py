@@ -91,7 +91,7 @@ def terms(
     if problem.typical_sizes:
         order = [(k, max(typical(n, sizes or problem.typical_sizes), 1)) for k, n in order]
     # Most alternatives differ only in the order of their blocks or in their prefetch.
-    digits = len(order), isinstance(schedule.block_order[-1][1], int) if order else True
+    digits = len(order), schedule.divisions if problem.typical_sizes else 0
     key = schedule.threads, digits, schedule.padding, schedule.swizzle is None, wavefronts
     known = _terms_in_a_block(schedule.vectors, schedule.target, numbers.extents)
     if key not in known:

@@ -126,7 +126,6 @@ def latency_terms(
     busiest, waves = math.ceil(each), each / schedule.resident_blocks
     accesses = _accesses(schedule, elements, edge_items, wavefronts) if staged else 0
     store_passes, vectors = math.ceil(schedule.stores / schedule.threads), schedule.vectors
-    divisions = sum(not isinstance(radix, int) for _, radix in schedule.block_order[:-1])
     values = store_passes * schedule.width * schedule.rows
     transfer = each * block_bytes / target.bytes_per_clock
     memcpy = _CLOCKS_OF_A_LAUNCH + transfer
@@ -148,7 +147,7 @@ def latency_terms(
         "latency.write_lines": busiest * lines[1] / 1000,
         "latency.later_write_lines": busiest * lines[1] / 1000 * (waves > 1),
         "latency.passes_in_transfer": (schedule.passes - 1) * transfer / 1000,
-        "latency.divisions": divisions * max(waves, 1),
+        "latency.divisions": schedule.divisions * max(waves, 1),
         "latency.launches": max(
             each * _CLOCKS_TO_START_A_BLOCK - memcpy + _CLOCKS_BEFORE_A_BLOCK, 0
         )

@@ -197,6 +197,11 @@ class Schedule:
         return tuple(digit for digit in (*self.groups, *enumerate(boxes)) if digit[1] != 1)
 
     @property
+    def divisions(self) -> int:
+        """Those by a run-time number that a block needs to find its tile."""
+        return sum(not isinstance(radix, int) for _, radix in self.block_order[:-1])
+
+    @property
     def shared_rows(self) -> SharedRows:
         return self.tiling.shared_rows(self.padding) if self.padding else self.tiling.unpadded
 

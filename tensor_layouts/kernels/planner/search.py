@@ -143,14 +143,20 @@ def _can_stage(schedule: Schedule) -> bool:
     return whole_chunks or not problem.src.remaps
 
 
-def _schedules(problem: Canonical, target: Target, tile: tuple[int, ...]) -> Iterator[Schedule]:
+def _can_take_halo(problem: Canonical, tile: tuple[int, ...]) -> bool:
+    """Whether the tile's edges cut destination rows inside a sector."""
     run, sector = tiling_of(problem, tile, False).dst_run, SECTOR_BYTES // problem.dst.itemsize
+    continues = run.length >= sector and tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent
+    return bool(run.grain % sector and continues)
+
+
+def _schedules(problem: Canonical, target: Target, tile: tuple[int, ...]) -> Iterator[Schedule]:
+    run = tiling_of(problem, tile, False).dst_run
     width = min(problem.dst.widest, 1 << run.length.bit_length() - 1)
     variants = [(width, False)]
     if run.grain % width:
         variants.append((math.gcd(run.grain, run.length, width), False))
-    continues = run.length >= sector and tile[run.axes[-1]] != problem.axes[run.axes[-1]].extent
-    if run.grain % sector and continues:
+    if _can_take_halo(problem, tile):
         variants.append((width, True))
     # Without shared memory, neighbouring lanes must read near one another.
     strides = [abs(problem.typical(problem.axes[k].src)) for k in run.axes or (0,)]

@@ -64,6 +64,12 @@ class Numbers(NamedTuple):
     dst: Footprint
 
 
+def _dst_grain(schedule: Schedule) -> int:
+    """A tile's destination rows start at multiples of this many bytes."""
+    natural = schedule.tiling.dst_run.grain * schedule.problem.dst.itemsize
+    return SECTOR_BYTES if schedule.sector_aligned else natural
+
+
 def _row_ends(schedule: Schedule, numbers: Numbers) -> float:
     """Split sectors for each one written. A halo avoids them only between tiles of one row."""
     if not schedule.sector_aligned:
@@ -107,8 +113,7 @@ def lines_touched(
         loads = schedule.rows * schedule.width / schedule.vectors.read_width
         read = math.ceil(schedule.stores / WARP) * loads * _lines_of_a_warp(schedule, src)
     piece = min(dst.run(tile), WARP * schedule.width * dst.itemsize)
-    grain = SECTOR_BYTES if schedule.sector_aligned else tiling.dst_run.grain * dst.itemsize
-    return read, lines(dst.itemsize, piece, grain)
+    return read, lines(dst.itemsize, piece, _dst_grain(schedule))
 
 
 def traffic_terms(
@@ -130,11 +135,8 @@ def traffic_terms(
     at_once, in_l2 = covered(_AT_ONCE_BYTES), covered(_L2_SHARE * schedule.target.l2_bytes)
     reading = 2 * src.itemsize / (src.itemsize + dst.itemsize)
     writing = 2 - reading
-    dst_grain = (
-        SECTOR_BYTES if schedule.sector_aligned else schedule.tiling.dst_run.grain * dst.itemsize
-    )
     written = dst.run(tile)
-    split = writing * max(SECTOR_BYTES - dst_grain, 0) / written
+    split = writing * max(SECTOR_BYTES - _dst_grain(schedule), 0) / written
     row_ends = writing * _row_ends(schedule, numbers)
     pages = min(dst.pages(in_l2) / 32, 1)
     writes = {
