@@ -47,6 +47,7 @@ class _Scope:
     statements: list[Statement] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     known: dict[Hashable, Any] = field(default_factory=dict)
+    is_tested: bool = False
 
 
 class Builder:
@@ -63,6 +64,10 @@ class Builder:
     def body(self) -> tuple[Statement, ...]:
         """The statements that have an effect."""
         return pruned(self.statements)[0]
+
+    @property
+    def tests_around(self) -> int:
+        return sum(scope.is_tested for scope in self._scopes)
 
     def add(self, statement: Statement) -> None:
         self._scopes[-1].statements.append(statement)
@@ -171,13 +176,18 @@ class Builder:
         self.add(For(name, count, tuple(body), unroll))
 
     @contextlib.contextmanager
-    def when(self, condition: Condition) -> Iterator[None]:
+    def when(self, condition: Condition, *, predicated: bool = False) -> Iterator[None]:
+        """See `If` for what a ``predicated`` body may do."""
         if not condition:
             yield
             return
+        outer, name = self._scopes[-1], self._fresh("inside", numbered=True) if predicated else ""
         with self._nested() as body:
+            self._scopes[-1].is_tested = True
             yield
-        self.add(If(Test(tuple(dict.fromkeys(condition))), tuple(body)))
+            if predicated:  # It has no braces, so its names stay taken.
+                outer.names |= self._scopes[-1].names
+        self.add(If(Test(tuple(dict.fromkeys(condition))), tuple(body), predicate=name))
 
     @contextlib.contextmanager
     def otherwise(self) -> Iterator[None]:

@@ -36,6 +36,7 @@ __all__ = [
     "moved_bits",
     "names",
     "narrowed",
+    "possible_bits",
     "product",
     "split_constant",
     "terms_in",
@@ -257,6 +258,21 @@ def maximum(a: Value, b: Value) -> Value:
 def _lowest_bit(*values: Value) -> int:
     common = math.gcd(*map(divisor, values))
     return common & -common
+
+
+def possible_bits(value: Value) -> int:
+    """A mask outside which every bit is zero."""
+    if isinstance(value, int):
+        return value
+    mask = value.constant
+    for term, coefficient in value.terms.items():
+        if min(term.low, coefficient, mask) < 0:
+            return -_lowest_bit(value)
+        own = (1 << (coefficient * term.high).bit_length()) - _lowest_bit(coefficient * term.step)
+        # From the first bit that both may have, a carry can run to the top.
+        both = mask & own
+        mask |= own | ((1 << (mask + own).bit_length()) - (both & -both) if both else 0)
+    return mask & (1 << value.high.bit_length()) - 1
 
 
 def xor(a: Value, b: Value) -> Value:

@@ -21,6 +21,7 @@ __all__ = [
     "Field",
     "Interleave",
     "Join",
+    "KeepOrder",
     "Lead",
     "Load",
     "LoadMatrices",
@@ -211,6 +212,11 @@ class Release(Instruction):
 @dataclass(frozen=True)
 class AwaitPreviousKernel(Instruction):
     """``()``: in a kernel that was launched early, wait until the one before it has ended."""
+
+
+@dataclass(frozen=True)
+class KeepOrder(Instruction):
+    """``()``, by whole warps: the compiler moves no access across it."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ from tensor_layouts.kernels.ir.index import (
     maximum,
     minimum,
     moved_bits,
+    possible_bits,
     split_constant,
     terms_in,
     xor,
@@ -264,14 +265,20 @@ def _swizzled(code: Builder, swizzle: Swizzle, offset: Value) -> Value:
         (c if c * term.step % period else 0 for term, c in terms.items()),
     )
     step = divisor(inside) | 1 << swizzle.base
-    inside = inside + (constant % period - constant % (step & -step))
+    near = constant % period - constant % (step & -step)
+    # A swizzle is linear, so a constant that makes no carry can be swizzled on its own.
+    used = possible_bits(inside)
+    apart = 0 if near & used else near
+    inside, own = inside + (near - apart), swizzle(apart)
+    flipped: int = own & (used | swizzle(used & swizzle.yyy_msk))
     named = code.base(inside)
     moved = xor(named, moved_bits(named, swizzle.yyy_msk, swizzle.shift))
     source, target = (
         (mask & -mask).bit_length() - 1 for mask in (swizzle.yyy_msk, swizzle.zzz_msk)
     )
     note = f"{swizzle}: XOR the {swizzle.bits} bits from bit {source} into those from bit {target}."
-    return code.name(moved, note) + (offset - inside)
+    swizzled = code.name(xor(code.name(moved, note), flipped))
+    return swizzled + int(own - flipped) + (offset - inside - apart)
 
 
 def offset_at(modes: Sequence[tuple[int, Value]], index: Value) -> Value:

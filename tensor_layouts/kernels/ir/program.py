@@ -202,6 +202,12 @@ class If:
     test: Test
     body: tuple[Statement, ...]
     otherwise: tuple[Statement, ...] = ()
+    predicate: str = ""
+    """A name for the test, to print no branch: all run the body, and its accesses take the test.
+
+    The body may name values, load, store and assign. Where the test fails, a register that it
+    assigns holds anything, unless that has an initial value.
+    """
 
 
 Statement: TypeAlias = Comment | Let | Define | Declare | Assign | Call | For | If
@@ -316,7 +322,7 @@ def pruned(
                 (inner, used), (otherwise, also_used) = pruned(inner), pruned(otherwise)
                 if _is_idle(inner + otherwise):
                     continue
-                statement = If(test, inner, otherwise)
+                statement = replace(statement, body=inner, otherwise=otherwise)
                 needed |= used | also_used | _uses(test)
         kept.append(statement)
     return tuple(reversed(kept)), needed

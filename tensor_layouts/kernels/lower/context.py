@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tensor_layouts.dtypes import DType
 from tensor_layouts.hardware.targets import SECTOR_BYTES
 from tensor_layouts.kernels.ir.builder import Builder
-from tensor_layouts.kernels.ir.index import Value, bounds, less, narrowed
+from tensor_layouts.kernels.ir.index import Value, bounds, less, minimum, narrowed
 from tensor_layouts.kernels.ir.instructions import (
     AwaitCopies,
     Barrier,
@@ -122,19 +122,21 @@ class Context:
 
     @contextlib.contextmanager
     def items(
-        self, count: int, threads: int, *, unroll: bool | int = True
+        self, count: int, threads: int, *, unroll: bool | int = True, predicated: bool = False
     ) -> Iterator[tuple[Value, Value]]:
         """Deal ``count`` items out to the first ``threads`` threads: yield the thread and step."""
         steps = -(-count // threads)
         busy = min(count, threads)
         unroll = 4 if unroll is True and steps > _LONGEST_UNROLL else unroll
+        thread = own = narrowed(self.thread, 0, busy - 1)
+        if predicated:  # Idle threads run the arithmetic too, and it must not overflow.
+            thread = self.code.let("worker", minimum(self.thread, busy - 1))
         with (
-            self.code.when(less(self.thread, busy)),
+            self.code.when(less(self.thread, busy), predicated=predicated),
             self.code.loop("step", steps, unroll=unroll) as step,
+            self.code.when(less(own + threads * step, count), predicated=predicated),
         ):
-            thread = narrowed(self.thread, 0, busy - 1)
-            with self.code.when(less(thread + threads * step, count)):
-                yield thread, step
+            yield thread, step
 
     def read(self, operand: Operand, offset: Value, count: int, *test: Test) -> Call:
         """Where a test is given and fails, zeros."""

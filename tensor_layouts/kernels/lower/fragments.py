@@ -57,6 +57,8 @@ def gather(
     bits: int,
     widest: int,
     lead: Value = 0,
+    *,
+    named: bool = True,
 ) -> list[Held]:
     """The elements at ``offsets``, read in vectors wherever some are adjacent and aligned."""
     groups: dict[Value, set[int]] = {}
@@ -64,14 +66,14 @@ def gather(
         groups.setdefault(base, set()).add(constant)
     held: dict[Value, Held] = {}
     for base, constants in groups.items():
-        named = code.let("at", base)
+        at = code.let("at", base) if named else base
         for constant in sorted(constants):
             if base + constant in held:
                 continue
             count = math.gcd(widest, divisor(base + constant + lead))
             while not constants.issuperset(range(constant, constant + count)):
                 count //= 2
-            register = code.define("in#", read(named + constant, count))
+            register = code.define("in#", read(at + constant, count))
             for k in range(count):
                 held[base + constant + k] = Held(register, k * bits, bits, count * bits)
     return [held[offset] for offset in offsets]

@@ -28,12 +28,12 @@ from tensor_layouts.kernels.ir.index import (
     minimum,
     narrowed,
 )
-from tensor_layouts.kernels.ir.instructions import Store
 from tensor_layouts.kernels.ir.layouts import apply, coordinates, offset_at, offset_steps
-from tensor_layouts.kernels.ir.program import Address, Call, Slot, register_kind
+from tensor_layouts.kernels.ir.program import Call
 from tensor_layouts.kernels.ir.symbols import typical
 from tensor_layouts.kernels.lower.context import Context
 from tensor_layouts.kernels.lower.fragments import Held, gather
+from tensor_layouts.kernels.lower.held import HeldChunks
 from tensor_layouts.kernels.plan.blueprint import Part
 from tensor_layouts.kernels.plan.routes import Route, dealt
 from tensor_layouts.kernels.problem.operands import Strided
@@ -87,13 +87,14 @@ class RunTile:
 
     @contextlib.contextmanager
     def _rows(
-        self, route: Route, *, unroll: bool | int = True
+        self, route: Route, *, unroll: bool | int = True, predicated: bool = False
     ) -> Iterator[tuple[list[list[Value]], Value, Value]]:
         """For each item in rows that exist: their coordinates, the place in them, and the step."""
         code, rank = self.code, len(self.box)
         assert route.run is not None
-        with self.context.items(route.predicate.items, route.threads, unroll=unroll) as item:
-            thread, step = item
+        with self.context.items(
+            route.predicate.items, route.threads, unroll=unroll, predicated=predicated
+        ) as (thread, step):
             values = (step * route.batch + k * route.span for k in range(route.rows))
             found = [coordinates(code, route.tv, route.frame, (thread, v)) for v in values]
             place = found[0][route.run.mode]
@@ -107,7 +108,7 @@ class RunTile:
             rows = [
                 [n + c - d for n, c, d in zip(named, row, found[0], strict=False)] for row in found
             ]
-            with code.when(inside):
+            with code.when(inside, predicated=predicated):
                 yield rows, place, step
 
     def _shared_address(self, offset: Value) -> Value:
@@ -148,25 +149,18 @@ class RunTile:
         ragged_ends = any((lead + edge) % chunk != 0 for edge in (low, high + 1))
         overhangs = ragged_ends and not (exact or src.remaps)
         code.comment(f"Copy the aligned chunks of {chunk} that cover each source row to the tile.")
-        if route.held:
-            code.comment("A thread starts all its reads before it stores any.")
-            bits = chunk * src.bits
-            held = code.declare("held", register_kind(bits), max(bits, 32), route.steps)
-            places = code.declare("held_at", "int", 32, route.steps, initial=-1)
-        with self._chunks(route, begin, end, unroll=True) as (shared, source, step):
+        predicated = route.held and self.context.plan.hints.predicated_reads
+        held = HeldChunks(self.context, route) if route.held else None
+        with self._chunks(route, begin, end, predicated=predicated) as (shared, source, step):
             whole = less(low - 1, source) + less(source, high + 2 - chunk)
-            with code.when(whole if overhangs else []):
+            with code.when(whole if overhangs else [], predicated=predicated):
                 shared, source = self._shared_address(shared), src.remapped(code, source)
-                if route.held:
-                    code.assign(places, step, shared)
-                    code.assign(held, step, self.context.read(src, source, chunk))
+                if held:
+                    held.read(step, shared, source)
                 else:
                     self.context.stage(route, shared, source, chunk)
-        if route.held:
-            with code.loop("step", route.steps) as step:
-                to = code.integer("to", Slot(places, step), -1, route.shared_size - 1)
-                with code.when(less(-1, to)):
-                    code.do(Store(bits), Address(self.context.tile, to), Slot(held, step))
+        if held:
+            held.store(predicated=predicated)
         if overhangs:
             self._stage_overhang(route, begin, end)
         self.context.finish_staging()
@@ -198,14 +192,20 @@ class RunTile:
 
     @contextlib.contextmanager
     def _chunks(
-        self, route: Route, begin: Value, end: Value, *, unroll: bool
+        self,
+        route: Route,
+        begin: Value,
+        end: Value,
+        *,
+        unroll: bool = True,
+        predicated: bool = False,
     ) -> Iterator[tuple[Value, Value, Value]]:
         """For each chunk that meets a source run: its shared and source offsets, and the step."""
         code, src = self.code, self.problem.src
-        with self._rows(route, unroll=unroll) as ((row,), place, step):
+        with self._rows(route, unroll=unroll, predicated=predicated) as ((row,), place, step):
             shared_row = code.let("tile_row", self._shared_corner + dot(row, self._shared_strides))
             along = code.let("along", begin - (shared_row + begin) % route.origin.grain + place)
-            with code.when(less(along, end)):
+            with code.when(less(along, end), predicated=predicated):
                 source = code.let("from", self.corners[src.name] + dot(row, src.strides) + along)
                 yield code.let("to", shared_row + along, low=0), source, step
 
@@ -232,7 +232,10 @@ class RunTile:
         # Unrolling long gathers further would only cost time in the compiler.
         gathered = route.predicate.items * route.batch // route.threads
         unroll = gathered <= _MOST_UNROLLED_ELEMENTS or (2 if route.batch < 8 else False)
-        with self._rows(route, unroll=unroll) as (rows, place, _):
+        # With more steps or with edges, what it keeps in registers costs more than it saves.
+        predicated = self.context.plan.hints.predicated_writes
+        predicated &= route.steps == 1 and not route.predicate.edge
+        with self._rows(route, unroll=unroll, predicated=predicated) as (rows, place, _):
             dst_row = self._dst_row(rows[0])
             # By the vector, a row starts at its first whole one; by the sector, before that.
             start = width - 1 if grain == width else sum(self.halo) * self.run_step
@@ -240,8 +243,11 @@ class RunTile:
             note = f"Counted from a multiple of {grain} elements in memory." * (first != 0)
             position = code.let("position", first + place, opaque=True, note=note)
             piece = position - place % edge
-            with code.when(less(begin - 1, piece) + less(piece, end + 1 - edge)):
-                self._move(rows, dst_row, narrowed(position, 0, bounds(end)[1] - width), width)
+            inside = less(begin - 1, piece) + less(piece, end + 1 - edge)
+            if not predicated:
+                position = narrowed(position, 0, bounds(end)[1] - width)
+            with code.when(inside, predicated=predicated):
+                self._move(rows, dst_row, position, width)
 
     def _store_edges(self) -> None:
         """Neighbouring lanes write the single elements before and after a row's vectors."""
@@ -307,5 +313,7 @@ class RunTile:
             return self.context.read(source, source.remapped(code, offset), count)
 
         if staging and staged:
-            return gather(code, offsets, read, source.bits, staging.vector)
+            # A swizzle needs to see which bits an offset leaves at zero, and a name hides that.
+            named = not isinstance(staging.shared, ComposedLayout)
+            return gather(code, offsets, read, source.bits, staging.vector, named=named)
         return gather(code, offsets, read, source.bits, source.widest, self.context.lead(source))

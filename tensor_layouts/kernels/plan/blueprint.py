@@ -95,6 +95,10 @@ class Hints(NamedTuple):
     """The last blocks take ``evict_last`` back from so many bytes: those that were read last."""
     names_policy: bool = False
     """Reads say that L2 should treat them as usual, which starts the first one 20 ns sooner."""
+    predicated_reads: bool = False
+    """No branch parts the reads that fill shared memory, so they start sooner."""
+    predicated_writes: bool = False
+    """None precedes the writes, so their addresses are worked out while the reads are under way."""
 
     @property
     def policy(self) -> str:

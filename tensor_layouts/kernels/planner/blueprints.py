@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tensor_layouts.hardware.targets import WARP, Target
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
 from tensor_layouts.kernels.plan.release import can_release
-from tensor_layouts.kernels.planner.cost import estimate, is_small
+from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes
 from tensor_layouts.kernels.planner.design import Choices, designed
 from tensor_layouts.kernels.planner.general import general_part, is_plain, splits_sectors
 from tensor_layouts.kernels.planner.parts import part_of
@@ -29,14 +29,18 @@ def _hints(style: Style, parts: Sequence[Part], early_blocks: int = 0, prefetch:
     early &= not all(is_small(part.problem, style.target) for part in parts)
     evict_last = style.evict_last and style.target.has("cache hints")
     scales = early and any(part.staging and splits_sectors(part) for part in parts)
-    return Hints(early, early_blocks * early, prefetch, evict_last, scales)
+    # In a larger copy, that work would hold up the reads of the blocks that start later.
+    is_tiny = sum(moved_bytes(part.problem) for part in parts) < style.target.l2_bytes // 10
+    is_tiny &= all(is_small(part.problem, style.target) for part in parts)
+    hints = Hints(early, early_blocks * early, prefetch, evict_last, scales)
+    return hints._replace(predicated_reads=True, predicated_writes=is_tiny)
 
 
 def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:
     """How the reads of a kernel of one part ask L2 to treat their lines."""
     problem, size = schedule.problem, target.released_bytes
     if is_small(problem, target):
-        # Loads that are many, or that are each under a test, would each set the policy up again.
+        # Loads that are each behind a branch would each set the policy up again.
         is_light = schedule.passes <= 2 and not (schedule.vectors.has_edges or problem.fills)
         return hints._replace(names_policy=is_light and target.has("cache hints"))
     if size and not hints.evict_last and can_release(problem, size):

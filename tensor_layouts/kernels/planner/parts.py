@@ -47,8 +47,7 @@ def _in_shared(route: Route, schedule: Schedule, rows: SharedRows, swizzle: AnyS
 def _staging(schedule: Schedule) -> Route:
     problem, tiling, rank = schedule.problem, schedule.tiling, len(schedule.tile)
     chunk, axes = problem.chunk, tiling.src_run.axes
-    order = range(rank) if tiling.skipped_rows else problem.src_order
-    rows = [(tiling.box[k], k, 1) for k in order if k not in axes]
+    rows = [(n, k, 1) for n, k in tiling.staged_rows]
     items: LayoutExpr
     items, frame, run = _framed([(chunk * tiling.chunks_per_row, rank, 1), *rows], rank, axes)
     if tiling.skipped_rows:
@@ -58,7 +57,7 @@ def _staging(schedule: Schedule) -> Route:
         items = ComposedLayout(items, kept, offset=skipped)
     route = Route(
         problem.src,
-        dealt(items, chunk, schedule.loads, schedule.threads),
+        dealt(items, chunk, schedule.loads, schedule.loading.threads),
         frame,
         Origin(tiling.halo, chunk),
         Predicate(schedule.loads, problem.extents),

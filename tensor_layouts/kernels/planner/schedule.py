@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 from tensor_layouts.core.layout import Layout
 from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.core.swizzle import Swizzle
+from tensor_layouts.core.tuples import prefix_product
 from tensor_layouts.hardware.targets import SECTOR_BYTES, WARP, Target
 from tensor_layouts.kernels.ir.index import Value, divisor
 from tensor_layouts.kernels.plan.routes import MOST_HELD
@@ -35,6 +36,14 @@ class LaneOrder(NamedTuple):
     """Neighbouring lanes that write one row; None for as many as it has vectors."""
     row_spacing: tuple[int, int] | None = None
     """(axis, step) from one row of a warp to its next; None for neighbours on the row axis."""
+
+
+class Loading(NamedTuple):
+    """Those that fill shared memory."""
+
+    threads: int
+    divisions: int
+    """For each chunk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,6 +231,19 @@ class Schedule:
     def passes(self) -> int:
         """How many times each thread reads global memory."""
         return max(int(ceil_div(self.loads or self.stores, self.threads)), 1)
+
+    @functools.cached_property
+    def loading(self) -> Loading:
+        """As many threads as take whole rows in each pass, unless that takes another pass.
+
+        A thread's chunks then differ in fewer digits, and each digit costs it a division.
+        """
+        extents = [self.tiling.chunks_per_row, *(n for n, _ in self.tiling.staged_rows if n > 1)]
+        for varying, period in enumerate(reversed(prefix_product(tuple(extents)))):
+            threads = self.threads // period * period
+            if self.passes > 1 and threads * self.passes >= self.loads:
+                return Loading(threads, varying)
+        return Loading(self.threads, len(extents) - 1)
 
     @functools.cached_property
     def resident_blocks(self) -> int:

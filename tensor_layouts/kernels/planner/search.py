@@ -209,7 +209,9 @@ def _reads_whole_vectors(schedule: Schedule) -> bool:
 
 def _with_passes(schedule: Schedule, passes: int) -> Schedule:
     """With enough threads that each reads global memory about this many times."""
-    warps = ceil_div(schedule.loads or schedule.stores, WARP * passes)
+    row = schedule.tiling.chunks_per_row if schedule.staged else 1
+    row = row if row <= WARP else 1  # See `Schedule.loading`.
+    warps = ceil_div(ceil_div(schedule.loads or schedule.stores, row * passes) * row, WARP)
     threads = min(max(warps, 2) * WARP, _MOST_THREADS)
     return schedule if threads == schedule.threads else replace(schedule, threads=threads)
 

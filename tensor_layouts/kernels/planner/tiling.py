@@ -181,10 +181,15 @@ class Tiling:
         return tile_counts(self.problem, self.tile)
 
     @functools.cached_property
+    def staged_rows(self) -> list[tuple[int, int]]:
+        """The digits of a source row's number, as (extent, axis)."""
+        order = range(len(self.tile)) if self.skipped_rows else self.problem.src_order
+        return [(self.box[k], k) for k in order if k not in self.src_run.axes]
+
+    @functools.cached_property
     def chunks(self) -> int:
         """Those that cover the tile's source rows."""
-        rows = (n for k, n in enumerate(self.box) if k not in self.src_run.axes)
-        count = self.chunks_per_row * math.prod(rows)
+        count = self.chunks_per_row * math.prod(n for n, _ in self.staged_rows)
         return count * (self.gathered_rows - self.skipped_rows) // self.gathered_rows
 
     @functools.cached_property

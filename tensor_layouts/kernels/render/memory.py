@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensor_layouts.kernels.ir import instructions as ops
+from tensor_layouts.kernels.ir.index import split_constant
 from tensor_layouts.kernels.ir.program import (
     DOUBLE_WORD,
     Address,
@@ -12,14 +13,22 @@ from tensor_layouts.kernels.ir.program import (
     storage_kind,
 )
 from tensor_layouts.kernels.numerics.code import Code, code
+from tensor_layouts.kernels.render.accesses import (
+    hinted_read,
+    predicated_load,
+    predicated_store,
+    vector_write,
+)
 from tensor_layouts.kernels.render.spelling import (
     INLINE,
     Arguments,
     assembly,
     called,
     helper,
+    registers,
     shared_address,
     spell,
+    words_of_v,
 )
 
 __all__: list[str] = []
@@ -68,6 +77,14 @@ template <class Index>
   return index >= 0 && index < limit ? index : -1;
 }}"""
 
+_KEEP_ORDER = f"""\
+// To save registers, the compiler would put a store among the reads, and the later ones would wait.
+{INLINE} void tl_keep_order() {{
+#ifdef __CUDA_ARCH__
+  __syncwarp();
+#endif
+}}"""
+
 _AWAIT_COPIES = f"""{INLINE} void await_copies() {{
 #if __CUDA_ARCH__ >= 800
   {assembly("cp.async.wait_all;")}
@@ -85,60 +102,16 @@ _AWAIT_PREVIOUS_KERNEL = f"""\
 }}"""
 
 
-def _registers(first: int, count: int) -> str:
-    names = ", ".join(f"%{first + k}" for k in range(count))
-    return f"{{{names}}}"
-
-
-def _words(constraint: str, count: int) -> list[str]:
-    """Of a variable ``v``, as operands."""
-    return [f'"{constraint}"(v{f".{field}" * (count > 1)})' for field in "xyzw"[:count]]
-
-
 def _half(arguments: Arguments) -> Code:
     return arguments.printed(arguments.address.offset % 2)
 
 
-_POLICY_NOTES = {
-    "evict_last": "L2 evicts these lines last, so it writes the stores back sooner and in order.",
-    "evict_unchanged": "A load that names a policy need not wait to be told the default one.",
-}
-
-
-def _hinted_read(load: ops.Load) -> Code:
-    vector, count = storage_kind(load.bits), max(load.bits // 32, 1)
-    hints = ".L2::cache_hint" * bool(load.policy) + f".L2::{load.prefetch}B" * bool(load.prefetch)
-    kind = f"v{count}.u32" if count > 1 else f"u{load.bits}"
-    operands = f"{_registers(0, count) if count > 1 else '%0'}, [%{count}]"
-    inputs, policy = ['"l"(from)'], ""
-    notes = ["Reads global memory, in the order that is written here."]
-    if load.prefetch:
-        notes.append(
-            f"L2 takes the {load.prefetch} bytes round it, for the next tile along the row."
-        )
-    if load.policy:
-        notes.append(_POLICY_NOTES[load.policy])
-        operands, inputs = f"{operands}, %{count + 1}", [*inputs, '"l"(policy)']
-        policy = (
-            "  unsigned long long policy;\n"
-            f'  asm("createpolicy.fractional.L2::{load.policy}.b64 %0;" : "=l"(policy));\n'
-        )
-    comment = "".join(f"// {note}\n" for note in notes)
-    text = f"ld.global{hints}.{kind} {operands};"
-    return helper(
-        f"read<{vector}>",
-        f"{comment}template <class Vector>\n{INLINE} Vector read(const void* from);",
-        f"""template <>
-{INLINE} {vector} read<{vector}>(const void* from) {{
-#if __CUDA_ARCH__ >= 800
-{policy}  {register_kind(load.bits)} v;
-  {assembly(text, _words("=r", count), inputs, fenced=False)}
-  return v;
-#else
-  return *static_cast<const {vector}*>(from);
-#endif
-}}""",
-    )
+def _predicated_place(arguments: Arguments) -> tuple[Code, ...]:
+    """A constant that is added in 64 bits becomes a part of the instruction."""
+    buffer, offset = arguments.address.buffer, arguments.address.offset
+    near = split_constant(offset)[1] if buffer.space == "global" else 0
+    at = code(f"{{}} + {near}LL" if near > 0 else "{}", arguments.printed(offset - max(near, 0)))
+    return Code(buffer.name), at, Code(arguments.predicate)
 
 
 def _element(arguments: Arguments, kind: str) -> Code | None:
@@ -153,25 +126,14 @@ def _(instruction: ops.Load, arguments: Arguments) -> Code:
     if instruction.bits < 8:
         nibble = called(helper("tl_load_nibble", _LOAD_NIBBLE), at, _half(arguments))
         return code("({} ? {} : 0)", *test, nibble) if test else nibble
+    if arguments.predicate:
+        load = predicated_load(instruction, arguments.address.buffer)
+        return called(load, *_predicated_place(arguments))
     if test:
         return called(helper(f"load<{vector}>", _LOAD_OR_ZERO), at, *test)
     if instruction.ordered or instruction.policy or instruction.prefetch:
-        return called(_hinted_read(instruction), at)
+        return called(hinted_read(instruction), at)
     return _element(arguments, vector) or called(helper(f"load<{vector}>", _LOAD), at)
-
-
-def _vector_write(vector: str, bits: int, *, fenced: bool) -> str:
-    width, constraint = (64, "l") if vector == "ulonglong2" else (32, "r")
-    count = bits // width
-    text = f"st.global.v{count}.u{width} [%0], {_registers(1, count)};"
-    return f"""\
-#ifdef __CUDA_ARCH__
-// In PTX, because the compiler may split an assignment into one store for each word.
-template <>
-{INLINE} void write<{vector}>(void* to, {vector} v) {{
-  {assembly(text, [], ['"l"(to)', *_words(constraint, count)], fenced=fenced)}
-}}
-#endif"""
 
 
 def _braced(pieces: list[Code]) -> Code:
@@ -187,13 +149,16 @@ def _(instruction: ops.Store, arguments: Arguments) -> Code:
     vector = storage_kind(bits)
     if kind_of(arguments.given[1]) == DOUBLE_WORD:
         vector = "ulonglong2" if bits == 128 else DOUBLE_WORD
+    if arguments.predicate:
+        store = predicated_store(instruction, vector, arguments.address.buffer)
+        return called(store, *_predicated_place(arguments), _braced(pieces))
     if arguments.address.buffer.space == "shared":
         if len(pieces) == 1 and (element := _element(arguments, vector)):
             return code("{} = {}", element, *pieces)
         return called(helper(f"store<{vector}>", _STORE), to, _braced(pieces))
     definitions = [_WRITE]
     if vector[-1] in "24":
-        definitions.append(_vector_write(vector, bits, fenced=instruction.ordered))
+        definitions.append(vector_write(instruction, vector))
     return called(helper(f"write<{vector}>", *definitions), to, _braced(pieces))
 
 
@@ -234,6 +199,11 @@ def _(instruction: ops.Release, arguments: Arguments) -> Code:
 @spell.register
 def _(instruction: ops.AwaitPreviousKernel, arguments: Arguments) -> Code:
     return called(helper("await_previous_kernel", _AWAIT_PREVIOUS_KERNEL))
+
+
+@spell.register
+def _(instruction: ops.KeepOrder, arguments: Arguments) -> Code:
+    return called(helper("tl_keep_order", _KEEP_ORDER))
 
 
 @spell.register
@@ -280,11 +250,11 @@ def _matrix_opcode(stem: str, instruction: ops.LoadMatrices | ops.StoreMatrices)
 @spell.register
 def _(instruction: ops.LoadMatrices, arguments: Arguments) -> Code:
     (name, opcode), count = _matrix_opcode("ldmatrix", instruction), instruction.count
-    text = f"{opcode} {_registers(0, count)}, [%{count}];"
+    text = f"{opcode} {registers(0, count)}, [%{count}];"
     definition = f"""{INLINE} {instruction.kind} {name}(const void* from) {{
   {shared_address("from")}
   {instruction.kind} v;
-  {assembly(text, _words("=r", count), ['"r"(address)'])}
+  {assembly(text, words_of_v("=r", count), ['"r"(address)'])}
   return v;
 }}"""
     return called(helper(name, definition), *arguments.texts)
@@ -293,10 +263,10 @@ def _(instruction: ops.LoadMatrices, arguments: Arguments) -> Code:
 @spell.register
 def _(instruction: ops.StoreMatrices, arguments: Arguments) -> Code:
     (name, opcode), count = _matrix_opcode("stmatrix", instruction), instruction.count
-    text = f"{opcode} [%0], {_registers(1, count)};"
+    text = f"{opcode} [%0], {registers(1, count)};"
     definition = f"""{INLINE} void {name}(void* to, {register_kind(32 * count)} v) {{
   {shared_address("to")}
-  {assembly(text, [], ['"r"(address)', *_words("r", count)])}
+  {assembly(text, [], ['"r"(address)', *words_of_v("r", count)])}
 }}"""
     to, *words = arguments.texts
     return called(helper(name, definition), to, _braced(words))
@@ -318,7 +288,7 @@ def _box(coordinates: tuple[Expression, ...]) -> tuple[str, str, list[str]]:
     """The parameters that place a TMA box, its operand, and the inputs up to those."""
     names = [f"c{k}" for k in range(len(coordinates))]
     inputs = ['"l"(&map)', *(f'"r"({name})' for name in ("address", *names))]
-    return ", ".join(f"int {name}" for name in names), f"[%0, {_registers(2, len(names))}]", inputs
+    return ", ".join(f"int {name}" for name in names), f"[%0, {registers(2, len(names))}]", inputs
 
 
 @spell.register

@@ -31,7 +31,7 @@ class Printer:
     def __init__(self, *, quick: bool = False, views: dict[str, str] | None = None) -> None:
         self._quick, self._views = quick, views or {}
         self.definitions: dict[str, None] = {}
-        self._notes = {""}
+        self._notes, self._initialised, self._predicate = {""}, set[ir.Buffer](), ""
 
     def text(self, expression: ir.Expression) -> str:
         return self._kept(self._code(expression))
@@ -64,7 +64,7 @@ class Printer:
                 tests = (c_less(*map(self._prepared, pair)) for pair in pairs)
                 return Code(" && ".join(tests) or "true")
             case ir.Call(instruction, arguments):
-                return spell(instruction, Arguments(arguments, self._code))
+                return spell(instruction, Arguments(arguments, self._code, self._predicate))
 
     def lines(self, body: Sequence[ir.Statement], indent: str = "  ") -> Iterator[str]:
         for position, statement in enumerate(body):
@@ -92,11 +92,14 @@ class Printer:
             case ir.Define(ir.Register(name, kind), value):
                 yield f"{indent}const {kind} {name} = {self.text(value)};"
             case ir.Declare(array, initial):
+                self._initialised.update([array] * (initial is not None))
                 values = "" if initial is None else ", ".join([str(initial)] * array.size)
                 start = f"{indent}{array.kind} {array.name}[{array.size}]"
                 yield f"{start} = {{{values}}};" if values else f"{start};"
             case ir.Assign(slot, value):
-                yield f"{indent}{self.text(slot)} = {self.text(value)};"
+                is_kept = self._predicate and slot.array in self._initialised
+                guard = f"if ({self._predicate}) " if is_kept else ""
+                yield f"{indent}{guard}{self.text(slot)} = {self.text(value)};"
             case ir.Call():
                 yield f"{indent}{self.text(statement)};"
             case ir.For(name, count, body, unroll):
@@ -104,6 +107,12 @@ class Printer:
                 start = f"for ({c_type(count)} {name} = 0; {name} < {self.text(count)}; ++{name}) "
                 yield from self._block(start, body, indent)
                 yield f"{indent}}}"
+            case ir.If(test, body, _, predicate) if predicate:
+                outer, self._predicate = self._predicate, predicate
+                both = f"{outer} && " * bool(outer) + self.text(test)
+                yield folded(f"{indent}const bool {predicate} = {both};")
+                yield from self.lines(body, indent)
+                self._predicate = outer
             case ir.If(test, body, otherwise):
                 start = f"if ({self.text(test)}) " if test.pairs else ""
                 yield from self._block(start, body, indent)

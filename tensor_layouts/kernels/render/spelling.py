@@ -12,7 +12,17 @@ from typing import NamedTuple
 from tensor_layouts.kernels.ir.program import Address, Expression, Instruction
 from tensor_layouts.kernels.numerics.code import Code, code
 
-__all__ = ["INLINE", "Arguments", "assembly", "called", "helper", "shared_address", "spell"]
+__all__ = [
+    "INLINE",
+    "Arguments",
+    "assembly",
+    "called",
+    "helper",
+    "registers",
+    "shared_address",
+    "spell",
+    "words_of_v",
+]
 
 INLINE = "__device__ __forceinline__"
 
@@ -20,6 +30,8 @@ INLINE = "__device__ __forceinline__"
 class Arguments(NamedTuple):
     given: tuple[Expression, ...]
     printed: Callable[[Expression], Code]
+    predicate: str = ""
+    """That of the `If` around the call, if it has one."""
 
     @property
     def texts(self) -> list[Code]:
@@ -48,6 +60,16 @@ def called(function: Code | str, *arguments: Code) -> Code:
 
 def shared_address(pointer: str, name: str = "address") -> str:
     return f"const unsigned {name} = static_cast<unsigned>(__cvta_generic_to_shared({pointer}));"
+
+
+def registers(first: int, count: int) -> str:
+    names = ", ".join(f"%{first + k}" for k in range(count))
+    return f"{{{names}}}"
+
+
+def words_of_v(constraint: str, count: int) -> list[str]:
+    """Of a variable ``v``, as operands."""
+    return [f'"{constraint}"(v{f".{field}" * (count > 1)})' for field in "xyzw"[:count]]
 
 
 def assembly(

@@ -149,6 +149,11 @@ def _(instruction: ops.AwaitPreviousKernel, site: Site) -> None:
 
 
 @run.register
+def _(instruction: ops.KeepOrder, site: Site) -> None:
+    """Statements run in order here anyway."""
+
+
+@run.register
 def _(instruction: ops.Barrier, site: Site) -> None:
     site.machine.order.barrier(site.threads)
 
