@@ -131,7 +131,7 @@ class Packed(tuple[int, ...]):
 Launcher = Callable[[int, Sequence[int]], None]
 """Takes a stream and the bits of each parameter."""
 Repeater = Callable[[], object]
-"""Call it only where `this_thread.device` is the kernel's. A true result is a failure."""
+"""A true result is a failure, as when the thread's context is not the kernel's."""
 
 
 def repeater(launch: Launcher, stream: int, arguments: Packed) -> Repeater:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tensor_layouts.algebra.coalesce import coalesce
 from tensor_layouts.core.composed import ComposedLayout, LayoutExpr
 from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.tuples import prefix_product
@@ -53,7 +54,7 @@ def _staging(schedule: Schedule) -> Route:
     if tiling.skipped_rows:
         row = chunk * tiling.chunks_per_row
         whole, skipped = tiling.gathered_rows * row, tiling.skipped_rows * row
-        kept = Layout((whole - skipped, len(items) // whole), (1, whole))
+        kept = coalesce(Layout((whole - skipped, len(items) // whole), (1, whole)))
         items = ComposedLayout(items, kept, offset=skipped)
     route = Route(
         problem.src,

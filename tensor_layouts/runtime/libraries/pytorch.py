@@ -133,8 +133,11 @@ class PyTorch(Library):
                     if (again := repeaters.get(key)) is None:
                         if len(repeaters) >= _MOST_REPEATERS:
                             repeaters.clear()
-                        repeaters[key] = repeater_at(*key)
-                    elif this_thread.device is gpu and not again():
+                        if this_thread.device is gpu:
+                            repeaters[key] = repeater_at(*key)
+                    elif again():  # This thread has another context, or none.
+                        repeaters.pop(key, None)
+                    else:
                         mark_written((dst,))
                         return
                 move(src, dst, scalars=scalars, stream=stream)
