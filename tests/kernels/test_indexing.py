@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.index_expressions import NAMES, Unnamed, formulas
 
-from tensor_layouts import Layout
+from tensor_layouts import Layout, Swizzle
 from tensor_layouts.errors import LayoutError
 from tensor_layouts.kernels.ir.index import (
     bounds,
@@ -18,8 +18,10 @@ from tensor_layouts.kernels.ir.index import (
     maximum,
     minimum,
     names,
+    possible_bits,
     split_constant,
     variable,
+    xor,
 )
 from tensor_layouts.kernels.ir.layouts import apply, coordinates, offset_steps
 
@@ -36,6 +38,7 @@ def test_simplifying_keeps_values_and_knows_their_bounds_and_divisor(large, data
         low, high = bounds(value)
         assert low <= expected.min() <= expected.max() <= high
         assert not np.any(expected % divisor(value) if divisor(value) else expected)
+        assert not np.any(expected & ~possible_bits(value))
         varying, constant = split_constant(value)
         assert varying + constant == value == pickle.loads(pickle.dumps(value))
     a, b = expressions[-2:]
@@ -82,6 +85,29 @@ def test_offset_steps_are_differences_of_offsets(modes, step, shift):
     for k, difference in enumerate(found):
         expected = [layout(int(x) + k) - layout(int(x)) for x in points + shift]
         assert (evaluate(difference, {"x": points}) == np.array(expected)).all()
+
+
+@settings(max_examples=300)
+@given(
+    st.tuples(st.integers(1, 3), st.integers(0, 3), st.sampled_from([3, 4, -3])),
+    st.lists(st.tuples(st.integers(1, 5), st.sampled_from([1, 3, 4, 8, 24, 64, -8])), max_size=3),
+    st.integers(0, 1023),
+)
+def test_a_swizzle_of_a_sum_with_a_constant(swizzle, terms, constant):
+    swizzle, highs, strides = Swizzle(*swizzle), [n for n, _ in terms], [d for _, d in terms]
+    constant -= sum(min(n * d, 0) for n, d in terms)
+    digits = [variable(name, 0, high) for name, high in zip(NAMES, highs, strict=False)]
+    found = apply(Unnamed(), swizzle, dot(digits, strides) + constant)
+    for point in np.ndindex(*(high + 1 for high in highs)):
+        values = dict(zip(NAMES, point, strict=False))
+        assert evaluate(found, values) == swizzle(dot(point, strides) + constant)
+
+
+def test_constants_that_make_no_carry_share_one_swizzle():
+    row, swizzle = variable("x", 0, 7) * 64, Swizzle(3, 3, 3)
+    first = apply(Unnamed(), swizzle, row)
+    assert apply(Unnamed(), swizzle, row + 512 + 5) == first + 512 + 5
+    assert apply(Unnamed(), swizzle, row + 24) == xor(first, 24)
 
 
 def test_what_the_ranges_decide_is_folded_away():

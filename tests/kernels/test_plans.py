@@ -114,6 +114,21 @@ def test_a_small_copy_names_the_default_policy_unless_it_is_plain():
         assert "evict_unchanged" not in copy_kernel(*layouts, **options).source
 
 
+def branches(kernel):
+    """How many there are before a tile's barrier, and after it."""
+    halves = kernel.source.partition("// Copy the aligned chunks")[2].split("__syncthreads")
+    return [len(re.findall(r"if \([^;]*?\) \{", half)) for half in halves]
+
+
+def test_a_ragged_tile_reads_with_no_branch_and_a_tiny_one_writes_so_too():
+    def transpose(side, **options):
+        return copy_kernel(row_major(side, side), Layout((side, side)), "f32", **options)
+
+    assert branches(transpose(524)) == [0, 0]
+    assert [*map(bool, branches(transpose(2524)))] == [False, True]
+    assert all(branches(transpose(524, plain=True)))
+
+
 def test_the_header_holds_the_layouts_and_the_plan():
     src = ComposedLayout(Swizzle(2, 3, 3), row_major(512, 768))
     dst = Layout(((8, 64), 768), ((1, 8), 512))
