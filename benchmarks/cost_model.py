@@ -37,10 +37,13 @@ class Fit(NamedTuple):
     """How fast a schedule stops mattering as it falls behind its case's best."""
 
 
-LARGE_FIT, SMALL_FIT = Fit(0.7, 0.1, 0.012, 8), Fit(0.95, 0.0005, 0.03, 2)
+LARGE_FIT, SMALL_FIT = Fit(0.9, 0.005, 0.012, 7), Fit(0.95, 0.001, 0.02, 5)
 
-UNSEEN_WHEN_SMALL = "latency.divisions", "reads.gaps", "reads.overfetch", "writes.run_time_rows"
-"""They keep their weights: a sweep has no run-time sizes, and no slices with gaps."""
+STEPS, DAMPING = 20, 0.03
+
+UNSEEN = "latency.divisions", "writes.run_time_rows", "reads.gaps", "occupancy.thin_tiles"
+"""They keep their weights: a sweep has no run-time sizes or slices, and few thin tiles."""
+UNSEEN_WHEN_SMALL = *UNSEEN, "reads.overfetch"
 
 
 def timed_schedule(request, record):
@@ -49,11 +52,41 @@ def timed_schedule(request, record):
     return replace(schedule_from(request, record["schedule"]), swizzle=swizzle)
 
 
+def predicted(sizes, weights, overlaps):
+    """The times, and their derivatives by each weight."""
+    rest, instructions = sizes @ (weights * ~overlaps), sizes @ (weights * overlaps)
+    times = cost.overlapped(rest, instructions)
+    shares = np.where(overlaps, instructions[:, None], rest[:, None]) / times[:, None]
+    return times, sizes * shares ** (cost.SHARPNESS - 1)
+
+
+def fitted(cases, current, overlaps, is_kept, how):
+    """By Gauss and Newton's method, with no weight below zero. A case is (sizes, times)."""
+    from scipy.optimize import nnls
+
+    weights, pull = current, np.diag(np.where(is_kept, 1e3, how.stiffness / (current + 0.01)))
+    for _ in range(STEPS):
+        equations = []
+        for sizes, times in cases:
+            guesses, slopes = predicted(sizes, weights, overlaps)
+            rows = np.column_stack([slopes, times - guesses])
+            rows -= how.shared_error * np.average(rows, 0, times**-8)
+            # Schedules near the best matter most, and so do slow ones that the model takes for it.
+            hopes = np.minimum(times, guesses - guesses.min() + times.min())
+            trust = (times.min() / hopes) ** how.sharpness / times
+            equations.append(
+                rows * (trust / np.maximum(abs(rows[:, -1]) / how.noise, 1) ** 0.5)[:, None]
+            )
+        slopes, errors = np.vstack(equations)[:, :-1], np.vstack(equations)[:, -1]
+        damping = np.diag(DAMPING * np.linalg.norm(slopes, axis=0))
+        wanted = np.hstack([slopes @ weights + errors, pull @ current, damping @ weights])
+        weights = nnls(np.vstack([slopes, pull, damping]), wanted)[0]
+    return weights
+
+
 @app.command()
 def fit(timings: list[Path], card: str = "H100", small: bool = False):
     """The fit starts from the weights of ``card``."""
-    from scipy.optimize import nnls
-
     table = getattr(target_of("sm_90", card), "small_weights" if small else "weights")
     by_case = collections.defaultdict(list)
     for line in (line for path in timings for line in path.read_text().splitlines()):
@@ -73,33 +106,20 @@ def fit(timings: list[Path], card: str = "H100", small: bool = False):
         (case, np.array([[*(terms.get(name, 0) for name in names), 1] for terms in found]), times)
         for (_, case), (found, times) in found_by_case.items()
     ]
-    shared, stiffness, noise, sharpness = SMALL_FIT if small else LARGE_FIT
-    sizes = np.vstack([s - shared * np.average(s, 0, t**-8) for _, s, t in groups])
-    times = np.hstack([t - shared * np.average(t, 0, t**-8) for _, _, t in groups])
-    # Schedules near their case's best matter most, and outliers count by their distance.
-    trust = np.hstack([(t.min() / t) ** 3 / t for _, _, t in groups])
     current = np.array([*(table.by_term.get(name, 0) for name in names), table.base])
-    pull = np.diag(stiffness / (current + 0.01))
-    for _ in range(12):
-        equations = np.vstack([sizes * trust[:, None], pull])
-        weights = nnls(equations, np.hstack([times * trust, pull @ current]))[0]
-        # So do slow ones that the model takes for the best.
-        hopes = [(t, s @ weights - (s @ weights).min() + t.min()) for _, s, t in groups]
-        importance = np.hstack(
-            [(t.min() / np.minimum(t, hope)) ** sharpness / t for t, hope in hopes]
-        )
-        trust = importance / np.sqrt(np.maximum(abs(sizes @ weights - times) / noise, 1))
+    overlaps = np.array([name.startswith("instructions.") for name in [*names, "base"]])
+    how, unseen = (SMALL_FIT, UNSEEN_WHEN_SMALL) if small else (LARGE_FIT, UNSEEN)
+    is_kept = np.isin([*names, "base"], unseen)
+    weights = fitted([group[1:] for group in groups], current, overlaps, is_kept, how)
     print(f"Weights({weights[-1]:.4f}, {{")
     for name, weight in zip(names, weights, strict=False):
-        weight = table.by_term[name] if small and name in UNSEEN_WHEN_SMALL else weight
         if weight >= 0.0001:
             print(f'    "{name}": {weight:.4f},')
     print("})")
     shares = collections.defaultdict(list)
     for case, sizes, times in groups:
-        shares[case.group].append(
-            (1 / times[0], 1 / times[(sizes @ weights).argmin()], 1 / times.min())
-        )
+        chosen = predicted(sizes, weights, overlaps)[0].argmin()
+        shares[case.group].append(1 / times[[0, chosen, times.argmin()]])
     print("# geometric mean / worst of: the planner as timed, these weights, the best timed")
     for group, rows in shares.items():
         columns = zip(*rows, strict=True)

@@ -29,7 +29,7 @@ _FREE_SHAPES = 4
 """So many shapes of a form may each wait for the kernel that suits it best."""
 _SHAPES_FOR_A_COMPILE = 40
 """After those, it takes this many new shapes to earn a kernel that is merely better."""
-_SIZE_CLASSES = (5 << 20, 2 << 20), (100 << 20, 20 << 20), (math.inf, 400 << 20)
+_SIZE_CLASSES = (9 << 20, 2 << 20), (100 << 20, 20 << 20), (math.inf, 400 << 20)
 """Copies that move fewer bytes than the first number are planned as if they moved the second."""
 _TINY_EXTENT = 32
 _TOLERATED_LOSSES = 0.04, 0.1, 0.2, 0.4

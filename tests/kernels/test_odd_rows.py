@@ -79,6 +79,7 @@ def test_the_copies_cover_each_feature(copies):
     features = {
         "spaced rows": lambda s: s.order.row_spacing and s.order.row_spacing[1] > 1,
         "groups of lanes": lambda s: s.order.lanes,
+        "stretches of one row": lambda s: s.order.stretches > 1,
         "long rows": lambda s: not s.sector_aligned and s.vectors.store_grain > s.width,
         "a trimmed halo": lambda s: s.tiling.skipped_rows,
         "one across a source run": lambda s: (
@@ -145,3 +146,12 @@ def test_spacing_a_warps_rows_removes_conflicts_that_no_swizzle_can():
     others = [replace(arranged, order=order, swizzle=s) for s in arrangement._searched(arranged)]
     best, *neighbours = (build_of(each).plan.wavefronts[0] for each in (arranged, *others))
     assert 1.5 * best < min(neighbours)
+
+
+def test_stretches_of_a_tiles_only_row_remove_such_conflicts_too():
+    schedule = bytes_schedule(permuted((126, 384), (1, 0)), (126, 128), halo=False)
+    arranged, _ = arrangement.arrange(schedule)
+    orders = (order for order in arrangement._orders(schedule) if order.stretches == 1)
+    others = [replace(arranged, order=order) for order in orders]
+    best, *uncut = (build_of(each).plan.wavefronts[0] for each in (arranged, *others))
+    assert 1.5 * best < min(uncut)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +14,7 @@ from tensor_layouts.algebra import linear
 from tensor_layouts.analysis.solver import conflict_free_columns
 from tensor_layouts.core.composed import ComposedLayout
 from tensor_layouts.core.layout import Layout
-from tensor_layouts.core.scalars import is_power_of_two, log2
+from tensor_layouts.core.scalars import ceil_div, is_power_of_two, log2
 from tensor_layouts.core.swizzle import Swizzle
 from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES, STATIC_SHARED_BYTES, WARP
 from tensor_layouts.kernels.planner.samples import Floats, ItemAccesses, Sample, sampled_wavefronts
@@ -24,7 +23,7 @@ from tensor_layouts.kernels.planner.schedule import AnySwizzle, LaneOrder, Sched
 __all__ = ["arrange", "fits_shared"]
 
 _GLIMPSED_WARPS, _SAMPLED_WARPS = 4, 20
-_ROW_AXES_TRIED = 2
+_ROW_AXES_TRIED, _MOST_STRETCHES = 2, 12
 _MOST_IDLE = 1.2
 """A lane order may have this many items for each that stores."""
 _SWIZZLE_PRICE = 0.7
@@ -93,12 +92,15 @@ def _orders(schedule: Schedule) -> Iterator[LaneOrder]:
         for step in (1, 2, 4, 8)
         if run.axes and 2 * step <= schedule.tile[k] and (k, step) != (schedule.tiling.row_axis, 1)
     ]
-    for spacing, lanes in itertools.product([None, *spacings], [None, *groups]):
-        items = math.prod(
-            mode[0] for mode in schedule.vectors.item_modes(LaneOrder(lanes, spacing))
-        )
+    orders = [LaneOrder(n, spacing) for spacing in [None, *spacings] for n in [None, *groups]]
+    if schedule.tiling.row_axis is None:
+        warps = ceil_div(schedule.stores, WARP)
+        counts = {ceil_div(warps, ceil_div(warps, n)) for n in range(2, _MOST_STRETCHES + 1)}
+        orders += [LaneOrder(n, None, k) for k in sorted(counts - {1, warps}) for n in groups]
+    for order in orders:
+        items = math.prod(mode[0] for mode in schedule.vectors.item_modes(order))
         if items <= _MOST_IDLE * schedule.stores:
-            yield LaneOrder(lanes, spacing)
+            yield order
 
 
 def _cheapest(schedule: Schedule) -> _Priced:
@@ -110,13 +112,13 @@ def _cheapest(schedule: Schedule) -> _Priced:
             samples, swizzles, itemsize, schedule.target.banks
         )
         swizzled = np.array([[swizzle is not None] for swizzle in swizzles])
-        pieces = schedule.stores / np.array([lanes or WARP for lanes, _ in orders])
+        pieces = schedule.stores / np.array([order.lanes or WARP for order in orders])
         prices = actual + _SWIZZLE_PRICE * swizzled * instructions + _PIECE_PRICE * pieces
         return prices, actual, ideal
 
     orders = list(_orders(schedule))
     glimpse = accesses.sample(orders, _GLIMPSED_WARPS)
-    simple = (n for n, order in enumerate(orders) if order.row_spacing is None)
+    simple = (n for n, order in enumerate(orders) if order == LaneOrder(order.lanes))
     derived = (swizzle for n in simple for swizzle in _derived(schedule, glimpse, n))
     swizzles = [*dict.fromkeys([None, *derived, *_searched(schedule)])]
     prices = priced(glimpse)[0]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tensor_layouts.hardware.targets import WARP, Target
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
 from tensor_layouts.kernels.plan.release import can_release
+from tensor_layouts.kernels.plan.routes import MOST_HELD
 from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes
 from tensor_layouts.kernels.planner.design import Choices, designed
 from tensor_layouts.kernels.planner.general import general_part, is_plain, splits_sectors
@@ -42,6 +43,7 @@ def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:
     if is_small(problem, target):
         # Loads that are each behind a branch would each set the policy up again.
         is_light = schedule.passes <= 2 and not (schedule.vectors.has_edges or problem.fills)
+        is_light |= schedule.staged and schedule.passes <= MOST_HELD
         return hints._replace(names_policy=is_light and target.has("cache hints"))
     if size and not hints.evict_last and can_release(problem, size):
         return hints._replace(evict_last=True, released=size)

@@ -1,6 +1,7 @@
 """The cost model: the time that a schedule takes, as a multiple of a memcpy's.
 
 Each term measures one cause of lost time, and the target's weights say how much it costs.
+A multiprocessor works while DRAM does, so its ``instructions`` count only as they near the rest.
 """
 
 from __future__ import annotations
@@ -16,21 +17,26 @@ from tensor_layouts.core.scalars import ceil_div
 from tensor_layouts.hardware.targets import Target
 from tensor_layouts.hardware.weights import Weights
 from tensor_layouts.kernels.ir.symbols import typical
-from tensor_layouts.kernels.planner.occupancy import latency_terms, occupancy_terms
+from tensor_layouts.kernels.planner.occupancy import Block, multiprocessor_terms, order_terms
 from tensor_layouts.kernels.planner.schedule import Schedule
 from tensor_layouts.kernels.planner.traffic import Footprint, Numbers, lines_touched, traffic_terms
 from tensor_layouts.kernels.problem.problem import Canonical, Problem
 
 __all__ = [
+    "SHARPNESS",
     "Cost",
     "estimate",
     "is_small",
     "moved_bytes",
     "numbers_of",
+    "overlapped",
     "terms",
     "total",
     "weights_of",
 ]
+
+SHARPNESS = 8
+"""Of the bend between a copy that waits for memory and one that waits for its instructions."""
 
 
 class Cost(NamedTuple):
@@ -95,11 +101,11 @@ def terms(
     key = schedule.threads, digits, schedule.padding, schedule.swizzle is None, wavefronts
     known = _terms_in_a_block(schedule.vectors, schedule.target, numbers.extents)
     if key not in known:
-        known[key] = occupancy_terms(schedule, math.prod(tile), grid, wavefronts)
-        if is_small(problem, schedule.target):
-            lines = lines_touched(schedule, numbers, tile)
-            known[key] |= latency_terms(schedule, math.prod(tile), grid, wavefronts, lines)
-    return traffic_terms(schedule, numbers, order, tile) | known[key]
+        block = Block(math.prod(tile), grid, wavefronts, *lines_touched(schedule, numbers, tile))
+        small = is_small(problem, schedule.target)
+        known[key] = multiprocessor_terms(schedule, block, is_small=small)
+    in_order = order_terms(schedule, numbers.extents, order, known[key]["instructions.waits"])
+    return traffic_terms(schedule, numbers, order, tile) | known[key] | in_order
 
 
 @functools.lru_cache(maxsize=128)
@@ -131,11 +137,19 @@ def _cause(term: str) -> str:
     return term.partition(".")[0]
 
 
+def overlapped(rest: Any, instructions: Any) -> Any:
+    """A little more than the longer of two times."""
+    return (rest**SHARPNESS + instructions**SHARPNESS) ** (1 / SHARPNESS)
+
+
 def total(schedule: Schedule) -> float:
     """`estimate`'s total, in less time."""
     weights, sizes = weights_of(schedule.problem, schedule.target), terms(schedule)
-    factors = map(weights.by_term.get, sizes, itertools.repeat(0))
-    return weights.base + sum(map(operator.mul, factors, sizes.values()))
+    rest, instructions = (
+        sum(map(operator.mul, map(sizes.get, some, itertools.repeat(0)), some.values()))
+        for some in weights.apart
+    )
+    return float(overlapped(weights.base + rest, instructions))
 
 
 def estimate(
@@ -145,4 +159,5 @@ def estimate(
     time = dict.fromkeys(Cost._fields, 0.0) | {"base": weights.base}
     for name, size in terms(schedule, sizes, wavefronts).items():
         time[_cause(name)] += weights.by_term.get(name, 0) * size
-    return Cost(**time)
+    rest = sum(time.values()) - time["instructions"]
+    return Cost(**time | {"instructions": overlapped(rest, time["instructions"]) - rest})

@@ -1,24 +1,19 @@
-"""Causes of lost time in a multiprocessor: instructions, shared accesses and bytes in flight.
-
-The counts of instructions and of accesses agree with Nsight Compute's to about 20%.
-"""
+"""Causes of lost time in a multiprocessor: instructions, shared accesses and bytes in flight."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from tensor_layouts.core.scalars import is_power_of_two
 from tensor_layouts.hardware.targets import WARP
 from tensor_layouts.kernels.planner.schedule import Schedule
 
-__all__ = ["latency_terms", "occupancy_terms"]
+__all__ = ["Block", "multiprocessor_terms", "order_terms"]
 
-_BYTES_PER_CLOCK = 12.8
-"""The H100's, for which the figures below and the terms' thresholds hold."""
-_ISSUE_SLOTS_PER_BYTE = 22
-"""Instructions that the threads can run for each byte, at the speed of a memcpy."""
-_WAVEFRONTS_PER_BYTE = 0.17
-"""Accesses that the L1 and shared memory can serve for each byte, at that speed."""
+_ISSUE_SLOTS = 4 * WARP
+"""The instructions that threads can start in one clock."""
 _CLOCKS_OF_A_LAUNCH = 2500
 """What an empty kernel takes."""
 _CLOCKS_BEFORE_A_BLOCK, _CLOCKS_TO_START_A_BLOCK = 2000, 300
@@ -49,12 +44,15 @@ def _instructions(schedule: Schedule, elements: float, edge_items: float) -> flo
         n > 1 and k not in schedule.tiling.src_run.axes for k, n in enumerate(schedule.tiling.box)
     )
     dst_row_axes = sum(n > 1 for n in schedule.tile[len(run.axes) :])
-    each_thread = 12 + 6.5 * len(schedule.block_order)
-    each_chunk = 25 + 5 * src_row_axes + 8 * (schedule.tiling.src_run.grain % problem.chunk != 0)
+    each_thread = 12 + 6.5 * len(schedule.block_order) + (10 + 5 * src_row_axes) * schedule.staged
+    each_chunk = 8 + 9 * (schedule.tiling.src_run.grain % problem.chunk != 0)
+    each_chunk += 6 * schedule.loading.divisions if schedule.staged else 0
     each_item = 5 * dst_row_axes + 16 * skewed + 3 * crossings
     if problem.needs_wide_offsets:
         each_chunk, each_item = each_chunk + 8, each_item + 6
-    each_read = 2.8 + 2.5 * (schedule.swizzle is not None) if schedule.staged else 5
+    # The reads of an aligned vector share one swizzle.
+    swizzling = (schedule.swizzle is not None) * (3 if skewed or crossings else 0.5)
+    each_read = 2.3 + swizzling if schedule.staged else 5
     return (
         schedule.threads * each_thread
         + schedule.loads * each_chunk
@@ -73,80 +71,107 @@ def _accesses(schedule: Schedule, elements: float, edge_items: float, wavefronts
     return (shared + 0.3 * schedule.loads) * elements / whole + rows + edge_items / 8
 
 
-def occupancy_terms(
-    schedule: Schedule, elements: float, grid: Sequence[int], wavefronts: int
+class Block(NamedTuple):
+    """The average one of a schedule."""
+
+    elements: float
+    grid: Sequence[int]
+    wavefronts: int
+    """Those of a whole tile in shared memory, or 0 if they are not known."""
+    read_lines: float
+    written_lines: float
+    split_stores: float
+
+
+def order_terms(
+    schedule: Schedule, extents: Sequence[int], order: Sequence[tuple[int, int]], waits: float
 ) -> dict[str, float]:
-    """``elements`` are those of the average tile, and ``wavefronts`` a whole one's, or 0."""
-    problem, staged, blocks = schedule.problem, schedule.staged, schedule.resident_blocks
-    block_bytes = elements * (problem.src.itemsize + problem.dst.itemsize) / 2
-    edge_items, target = _edge_items(schedule, grid), schedule.target
-    # Where DRAM is faster, the same bytes give a multiprocessor less time.
-    block_bytes *= _BYTES_PER_CLOCK / target.bytes_per_clock
-    # The shares of a memcpy's time for which the issue slots and the L1 would be busy.
-    issue = _instructions(schedule, elements, edge_items) / block_bytes / _ISSUE_SLOTS_PER_BYTE
+    """Blocks with little or nothing to do, which take a full one's place for a while.
+
+    The thin last tiles of an axis matter if they come together, with no full ones among them.
+    """
+    blocks, together, thin = 1, {}, 0.0
+    for k, radix in order:
+        together[k], blocks = blocks, blocks * radix
+    tiles = 1
+    for k, count in together.items():
+        whole, rest = divmod(extents[k], schedule.tile[k])
+        tiles *= whole + (rest > 0)
+        if rest and count > schedule.target.multiprocessors:
+            thin += max(0.6 * schedule.tile[k] - rest, 0) / extents[k]
+    return {"occupancy.thin_tiles": thin * waits, "occupancy.idle": (blocks / tiles - 1) * waits}
+
+
+def multiprocessor_terms(schedule: Schedule, block: Block, *, is_small: bool) -> dict[str, float]:
+    """Each ``instructions`` term is a share of a memcpy's time for which something is busy."""
+    problem, target, staged = schedule.problem, schedule.target, schedule.staged
+    elements, grid, wavefronts, read_lines, written_lines, _ = block
+    block_bytes = elements * (problem.src.itemsize + problem.dst.itemsize)
+    edge_items, each = _edge_items(schedule, grid), math.prod(grid) / target.multiprocessors
+    transfer = each * block_bytes / target.bytes_per_clock
+    rate, resident = each / (_CLOCKS_OF_A_LAUNCH + transfer), schedule.resident_blocks
     accesses = _accesses(schedule, elements, edge_items, wavefronts) if staged else 0
-    l1 = accesses / block_bytes / _WAVEFRONTS_PER_BYTE
-    in_flight = math.log2(blocks * block_bytes / (1 if staged else schedule.passes) / 1024)
-    return {
-        "occupancy.too_little": max(5.25 - in_flight, 0) ** 2,
-        "occupancy.too_much": max(in_flight - 5.5, 0),
-        "occupancy.too_much_direct": max(in_flight - 4.5, 0) * (not staged),
+    issue = rate * _instructions(schedule, elements, edge_items) / _ISSUE_SLOTS
+    store_passes, under_way = math.ceil(schedule.stores / schedule.threads), resident * block_bytes
+    waits = 1000 * rate / resident
+    idle_in_stores = 1 - schedule.stores / schedule.threads / store_passes
+    terms = {
+        # The more is under way, the less DRAM sees it in order.
+        "occupancy.under_way": under_way / (256 << 10),
+        "occupancy.rows_under_way": under_way / (256 << 10) * math.log2(schedule.rows),
+        "occupancy.staged": staged,
         "occupancy.direct": not staged,
-        "occupancy.large_blocks": block_bytes / (16 << 10),
-        # Loads wait in the L1, which is what shared memory leaves of their common store.
-        "occupancy.small_l1": blocks * schedule.shared_bytes / target.shared_per_multiprocessor,
-        "occupancy.small_blocks": 2 * WARP / schedule.threads,
         "occupancy.ragged_tiles": 1 - elements / math.prod(schedule.tile),
-        # A block past its barrier has no reads in flight, so the others must make up for it.
-        "occupancy.few_and_little": max(5.5 - in_flight, 0) / blocks**2 * staged,
-        "occupancy.busy_and_little": (issue**2 + l1**2) * max(6.5 - in_flight, 0),
-        "occupancy.l1_and_few_warps": l1**2
-        * (1 - blocks * schedule.threads / target.threads_per_multiprocessor),
-        "occupancy.busy_and_few_blocks": (issue**2 + l1**2) / blocks**2,
-        "instructions.too_many": max(issue - 0.6, 0),
-        "instructions.l1_busy": max(l1 - 0.6, 0),
-        "instructions.l1_full": max(l1 - 0.8, 0),
+        "occupancy.starts": max(rate * _CLOCKS_TO_START_A_BLOCK - 0.8, 0),
+        "instructions.l1": rate * accesses,
+        "instructions.read_lines": rate * read_lines,
+        "instructions.written_lines": rate * written_lines,
+        "instructions.warps": rate * schedule.threads / WARP,
+        # While a block waits or gathers, only the others can keep reads in flight.
+        "instructions.issue_in_turn": issue / resident,
+        "instructions.last_pass": rate * accesses / resident * idle_in_stores,
+        "instructions.waits": waits,
+        "instructions.passes": waits * store_passes,
+        "instructions.halo_passes": waits * store_passes * schedule.sector_aligned,
     }
+    if not is_small:
+        return terms
+    latencies = _latencies(schedule, block, accesses, edge_items, transfer)
+    return terms | {name: 1000 * size * rate / each for name, size in latencies.items()}
 
 
-def latency_terms(
-    schedule: Schedule,
-    elements: float,
-    grid: Sequence[int],
-    wavefronts: int,
-    lines: tuple[float, float],
+def _latencies(
+    schedule: Schedule, block: Block, accesses: float, edge_items: float, transfer: float
 ) -> dict[str, float]:
     """What a copy of a few waves waits for: one thread's chain, and the busiest multiprocessor.
 
-    Each is in thousands of clocks or in round trips, over the time that a memcpy takes.
+    Each is in thousands of clocks or in round trips.
     """
-    problem, target, staged = schedule.problem, schedule.target, schedule.staged
-    block_bytes = elements * (problem.src.itemsize + problem.dst.itemsize)
-    edge_items, each = _edge_items(schedule, grid), math.prod(grid) / target.multiprocessors
+    problem, staged, vectors = schedule.problem, schedule.staged, schedule.vectors
+    block_bytes = block.elements * (problem.src.itemsize + problem.dst.itemsize)
+    each = math.prod(block.grid) / schedule.target.multiprocessors
     busiest, waves = math.ceil(each), each / schedule.resident_blocks
-    accesses = _accesses(schedule, elements, edge_items, wavefronts) if staged else 0
-    store_passes, vectors = math.ceil(schedule.stores / schedule.threads), schedule.vectors
-    values = store_passes * schedule.width * schedule.rows
-    transfer = each * block_bytes / target.bytes_per_clock
-    memcpy = _CLOCKS_OF_A_LAUNCH + transfer
-    terms = {
+    store_passes = math.ceil(schedule.stores / schedule.threads)
+    values, memcpy = store_passes * schedule.width * schedule.rows, _CLOCKS_OF_A_LAUNCH + transfer
+    row_bytes = schedule.tiling.dst_run.length * problem.dst.itemsize
+    return {
         "latency.barrier": staged,
         "latency.edges": vectors.has_edges,
         "latency.block": block_bytes / (32 << 10),
         "latency.gather": values / vectors.read_width / 16,
         "latency.values": values / 64,
         "latency.conversions": values * problem.conversion_cost / 100,
-        "latency.stores": busiest * schedule.stores * schedule.rows / WARP / 1000,
         "latency.passes": schedule.passes - 1,
         "latency.store_passes": store_passes - 1,
+        "latency.odd_rows": staged and not is_power_of_two(schedule.tiling.chunks_per_row),
         "latency.later_waves": max(waves - 1, 0),
         "latency.last_wave": (math.ceil(waves) - waves) * (waves > 1),
-        "latency.blocks": busiest / 10,
         "latency.l1": busiest * accesses / 1000,
-        "latency.read_lines": busiest * lines[0] / 1000,
-        "latency.write_lines": busiest * lines[1] / 1000,
-        "latency.later_write_lines": busiest * lines[1] / 1000 * (waves > 1),
-        "latency.passes_in_transfer": (schedule.passes - 1) * transfer / 1000,
+        "latency.read_lines": busiest * block.read_lines / 1000,
+        "latency.later_write_lines": busiest * block.written_lines / 1000 * (waves > 1),
+        "latency.split_stores": busiest * block.split_stores / 1000,
+        "latency.digits": len(schedule.block_order),
+        "latency.half_lines": busiest * block.written_lines / 1000 * (row_bytes % 64 != 0),
         "latency.divisions": schedule.divisions * max(waves, 1),
         "latency.launches": max(
             each * _CLOCKS_TO_START_A_BLOCK - memcpy + _CLOCKS_BEFORE_A_BLOCK, 0
@@ -155,6 +180,7 @@ def latency_terms(
         "latency.direct_passes": (store_passes - 1) * (not staged),
         "latency.direct_edges": busiest * edge_items / 1000 * (not staged),
         "latency.few_blocks": staged / schedule.resident_blocks,
-        "latency.edge_passes": math.ceil(_edge_items(schedule, [1] * len(grid)) / schedule.threads),
+        "latency.edge_passes": math.ceil(
+            _edge_items(schedule, [1] * len(block.grid)) / schedule.threads
+        ),
     }
-    return {name: 1000 * size / memcpy for name, size in terms.items()}

@@ -36,6 +36,8 @@ class LaneOrder(NamedTuple):
     """Neighbouring lanes that write one row; None for as many as it has vectors."""
     row_spacing: tuple[int, int] | None = None
     """(axis, step) from one row of a warp to its next; None for neighbours on the row axis."""
+    stretches: int = 1
+    """A tile of one row is cut into so many, and a warp's groups of lanes spread over one."""
 
 
 class Loading(NamedTuple):
@@ -132,17 +134,16 @@ class Vectors:
 
     def item_modes(self, order: LaneOrder) -> list[tuple[int, int, int]]:
         """An item's digits, as (extent, axis, step). The axis after the last counts vectors."""
-        lanes, row_spacing = order
+        lanes, row_spacing, stretches = order
         vector, count = len(self.tiling.tile), self.vectors_per_row
         rows = {}
         for k in range(len(self.tiling.dst_run.axes), vector):
             together = self.rows if k == self.tiling.row_axis else 1
             rows[k] = self.tiling.tile[k] // together, k, together
         if self.tiling.row_axis is None and lanes is not None:
-            # With one row, groups of lanes take far-apart stretches of it instead.
-            stretch = ceil_div(count, WARP)
-            far = WARP // lanes, vector, stretch * lanes
-            return [(lanes, vector, 1), far, (stretch, vector, lanes)]
+            warps = ceil_div(count, WARP * stretches)
+            far, later = (WARP // lanes, vector, warps * lanes), (stretches, vector, warps * WARP)
+            return [(lanes, vector, 1), far, (warps, vector, lanes), later]
         if self.tiling.row_axis is None or not (self.staged and self.tiling.dst_run.axes):
             return [(count, vector, 1), *rows.values()]
         axis, step = row_spacing or (self.tiling.row_axis, 1)

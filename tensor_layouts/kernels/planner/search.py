@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from tensor_layouts.core.scalars import ceil_div
-from tensor_layouts.hardware.targets import SECTOR_BYTES, VECTOR_BYTES, WARP, Target
+from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES, VECTOR_BYTES, WARP, Target
 from tensor_layouts.kernels.ir.index import divisor
 from tensor_layouts.kernels.planner.arrangement import arrange, fits_shared
 from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes, numbers_of, total
@@ -28,7 +28,7 @@ _GROUP_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
 _BROADCAST_REUSE = 4
 _MOST_TILES = 20
 _SHORTLIST = 8
-_MOST_ARRANGED = 4
+_MOST_ARRANGED = 6
 _NOT_WORTH_TRYING = 0.01
 
 _Tile = tuple[int, ...] | None
@@ -203,7 +203,7 @@ def _reads_whole_vectors(schedule: Schedule) -> bool:
         == schedule.width * problem.dst.itemsize
         == VECTOR_BYTES
         and problem.axes[0].src == 1
-        and (problem.typical_extents[0] * size >= SECTOR_BYTES or len(problem.axes) == 1)
+        and (problem.typical_extents[0] * size >= LINE_BYTES or len(problem.axes) == 1)
     )
 
 
@@ -300,32 +300,26 @@ def ranked(
 
 
 def narrower(schedule: Schedule) -> list[Schedule]:
-    """With half the vector, if it is gathered element by element.
+    """With a half or a quarter of the vector, if it is gathered element by element.
 
     Lanes that lie 16 rows apart can reach only a quarter of the banks, whatever the pitch.
     """
-    if schedule.staged and schedule.width >= 8 and schedule.vectors.read_width == 1:
-        return [replace(schedule, width=schedule.width // 2)]
-    return []
+    if not schedule.staged or schedule.vectors.read_width > 1:
+        return []
+    widths = (schedule.width // n for n in (2, 4) if schedule.width > n)
+    return [with_rows(replace(schedule, width=width)) for width in widths]
 
 
 def best_schedule(
     problem: Canonical, target: Target, threads: int | None = None, tile: _Tile = None
 ) -> tuple[Schedule, int]:
     """The cheapest, counting the conflicts that no shared layout removes; and its wavefronts."""
-    waiting = list(ranked(problem, target, tile, hopeful=True))
+    best = ranked(problem, target, tile, hopeful=True)
+    waiting = sorted([*best, *itertools.chain(*map(narrower, best[:2]))], key=_total)
     tried: list[tuple[float, tuple[Schedule, int]]] = []
-    while waiting and len(tried) < _MOST_ARRANGED:
-        schedule = waiting.pop(0)
+    for schedule in [*dict.fromkeys(waiting)][:_MOST_ARRANGED]:
         if any(_total(schedule) + _NOT_WORTH_TRYING >= cost for cost, _ in tried):
             break
         arranged, wavefronts = arrange(replace(schedule, threads=threads or schedule.threads))
         tried.append((estimate(arranged, wavefronts=wavefronts).total, (arranged, wavefronts)))
-        if tried[-1][0] > estimate(arranged).total + 2 * _NOT_WORTH_TRYING:
-            # The runners-up are likely to have the same conflicts.
-            waiting[:0] = [
-                s
-                for s in narrower(schedule)
-                if _total(s) + _NOT_WORTH_TRYING < min(cost for cost, _ in tried)
-            ]
     return min(tried, key=lambda trial: trial[0])[1]

@@ -97,8 +97,11 @@ def _lines_of_a_warp(schedule: Schedule, src: Footprint) -> int:
 
 def lines_touched(
     schedule: Schedule, numbers: Numbers, tile: Sequence[float]
-) -> tuple[float, float]:
-    """How many lines the L1 looks up for an average block's loads, and for its stores."""
+) -> tuple[float, float, float]:
+    """How many lines the L1 looks up for an average block's loads, and for its stores.
+
+    And how many stretches that a warp stores at once may begin inside a sector.
+    """
     _, src, dst = numbers
     elements, tiling = math.prod(tile), schedule.tiling
 
@@ -113,7 +116,9 @@ def lines_touched(
         loads = schedule.rows * schedule.width / schedule.vectors.read_width
         read = math.ceil(schedule.stores / WARP) * loads * _lines_of_a_warp(schedule, src)
     piece = min(dst.run(tile), WARP * schedule.width * dst.itemsize)
-    return read, lines(dst.itemsize, piece, _dst_grain(schedule))
+    grain = _dst_grain(schedule)
+    split = elements / min(tiling.dst_run.length, WARP * schedule.width) * (grain < SECTOR_BYTES)
+    return read, lines(dst.itemsize, piece, grain), split
 
 
 def traffic_terms(
@@ -139,6 +144,7 @@ def traffic_terms(
     split = writing * max(SECTOR_BYTES - _dst_grain(schedule), 0) / written
     row_ends = writing * _row_ends(schedule, numbers)
     pages = min(dst.pages(in_l2) / 32, 1)
+    pitch = math.gcd(*dst.strides[len(schedule.tiling.dst_run.axes) :]) * dst.itemsize
     writes = {
         "writes.split_sectors": split,
         "writes.many_split": (split + row_ends) ** 2,
@@ -148,6 +154,8 @@ def traffic_terms(
         "writes.short_runs_in_tile": writing * math.sqrt(64 / written),
         "writes.pages": pages,
         "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
+        # Where all rows start alike, a pair of lines is best written by one block.
+        "writes.lone_lines": written < 2 * LINE_BYTES and pitch % (2 * LINE_BYTES) == 0,
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
         "writes.half_lines": max(64 / written - 1, 0) * writing,
         # With a pitch that is known only at run time, a row may start anywhere in a line.
@@ -181,6 +189,7 @@ def traffic_terms(
         "reads.split_lines_in_tile": max(128 - src_grain, 0) / read,
         "reads.split_line_pairs": max(256 - fetched, 0) / read,
         "reads.wasted_prefetch": (fetched - src_grain) / cached,
+        "reads.long_prefetch": max(128 - src_grain, 0) / read * (schedule.prefetch > LINE_BYTES),
         "reads.prefetch": schedule.prefetch / 256,
         "reads.halo": halo * writes["writes.short_runs"],
         "reads.repeated": max(staged - 1, 0) ** 2,
@@ -194,6 +203,5 @@ def traffic_terms(
         reads["reads.direct_spread"] = _lines_of_a_warp(schedule, src) / WARP
         lookups = loads * reads["reads.direct_spread"]
         reads["reads.direct_lookups"] = lookups / schedule.resident_blocks
-        reads["reads.direct_lines"] = lookups
         reads["reads.direct_scattered"] = max(lookups - 2, 0)
     return reads | writes
