@@ -41,8 +41,14 @@ LARGE_FIT, SMALL_FIT = Fit(0.9, 0.005, 0.012, 7), Fit(0.95, 0.001, 0.02, 5)
 
 STEPS, DAMPING = 20, 0.03
 
-UNSEEN = "latency.divisions", "writes.run_time_rows", "reads.gaps", "occupancy.thin_tiles"
-"""They keep their weights: a sweep has no run-time sizes or slices, and few thin tiles."""
+UNSEEN = (
+    "latency.divisions",
+    "writes.run_time_rows",
+    "reads.gaps",
+    "occupancy.issue",
+    "occupancy.thin_tiles",
+)
+"""These keep their weights. A sweep has no run-time sizes, slices or `fn`, and few thin tiles."""
 UNSEEN_WHEN_SMALL = *UNSEEN, "reads.overfetch"
 
 

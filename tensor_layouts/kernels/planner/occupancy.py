@@ -114,15 +114,16 @@ def multiprocessor_terms(schedule: Schedule, block: Block, *, is_small: bool) ->
     issue = rate * _instructions(schedule, elements, edge_items) / _ISSUE_SLOTS
     store_passes, under_way = math.ceil(schedule.stores / schedule.threads), resident * block_bytes
     waits = 1000 * rate / resident
-    idle_in_stores = 1 - schedule.stores / schedule.threads / store_passes
+    idle_in_stores = 1 - schedule.stores / schedule.threads / max(store_passes, 1)
     terms = {
         # The more is under way, the less DRAM sees it in order.
-        "occupancy.under_way": under_way / (256 << 10),
+        "occupancy.under_way": max(under_way / (256 << 10) - 0.5, 0),
         "occupancy.rows_under_way": under_way / (256 << 10) * math.log2(schedule.rows),
         "occupancy.staged": staged,
         "occupancy.direct": not staged,
         "occupancy.ragged_tiles": 1 - elements / math.prod(schedule.tile),
         "occupancy.starts": max(rate * _CLOCKS_TO_START_A_BLOCK - 0.8, 0),
+        "occupancy.issue": max(issue - 1, 0),
         "instructions.l1": rate * accesses,
         "instructions.read_lines": rate * read_lines,
         "instructions.written_lines": rate * written_lines,
