@@ -43,6 +43,7 @@ STEPS, DAMPING = 20, 0.03
 
 UNSEEN = (
     "latency.divisions",
+    "latency.run_time_edges",
     "writes.run_time_rows",
     "reads.gaps",
     "occupancy.issue",

@@ -158,6 +158,7 @@ SMALL_WEIGHTS = Weights(
         "latency.odd_rows": 0.0702,
         "latency.passes": 0.0283,
         "latency.read_lines": 0.3582,
+        "latency.run_time_edges": 0.0300,
         "latency.split_stores": 0.8594,
         "latency.store_passes": 0.0246,
         "latency.values": 0.1179,

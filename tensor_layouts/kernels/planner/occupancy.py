@@ -154,6 +154,8 @@ def _latencies(
     busiest, waves = math.ceil(each), each / schedule.resident_blocks
     store_passes = math.ceil(schedule.stores / schedule.threads)
     values, memcpy = store_passes * schedule.width * schedule.rows, _CLOCKS_OF_A_LAUNCH + transfer
+    pairs = zip(schedule.tile, problem.extents, strict=True)
+    along_run_time_axes = (n for n, extent in pairs if not isinstance(extent, int))
     row_bytes = schedule.tiling.dst_run.length * problem.dst.itemsize
     return {
         "latency.barrier": staged,
@@ -174,6 +176,8 @@ def _latencies(
         "latency.digits": len(schedule.block_order),
         "latency.half_lines": busiest * block.written_lines / 1000 * (row_bytes % 64 != 0),
         "latency.divisions": schedule.divisions * max(waves, 1),
+        # At most lengths, the last tile along a run-time axis is partly idle.
+        "latency.run_time_edges": math.log2(math.prod(along_run_time_axes)),
         "latency.launches": max(
             each * _CLOCKS_TO_START_A_BLOCK - memcpy + _CLOCKS_BEFORE_A_BLOCK, 0
         )
