@@ -84,7 +84,8 @@ def fitted(cases, current, overlaps, is_kept, how):
             equations.append(
                 rows * (trust / np.maximum(abs(rows[:, -1]) / how.noise, 1) ** 0.5)[:, None]
             )
-        slopes, errors = np.vstack(equations)[:, :-1], np.vstack(equations)[:, -1]
+        stacked = np.vstack(equations)
+        slopes, errors = stacked[:, :-1], stacked[:, -1]
         damping = np.diag(DAMPING * np.linalg.norm(slopes, axis=0))
         wanted = np.hstack([slopes @ weights + errors, pull @ current, damping @ weights])
         weights = nnls(np.vstack([slopes, pull, damping]), wanted)[0]

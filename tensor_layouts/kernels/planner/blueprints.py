@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from tensor_layouts.hardware.targets import WARP, Target
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
 from tensor_layouts.kernels.plan.release import can_release
-from tensor_layouts.kernels.plan.routes import MOST_HELD
 from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes
 from tensor_layouts.kernels.planner.design import Choices, designed
 from tensor_layouts.kernels.planner.general import general_part, is_plain, splits_sectors
@@ -25,14 +24,14 @@ _THREADS_FOR_SEVERAL_PARTS = 256
 def _hints(style: Style, parts: Sequence[Part], early_blocks: int = 0, prefetch: int = 0) -> Hints:
     if style.plain:
         return Hints()
+    small = all(is_small(part.problem, style.target) for part in parts)
     # After an ordinary kernel an early launch gains nothing, and it costs 0.25 microseconds.
-    early = style.target.has("early launch")
-    early &= not all(is_small(part.problem, style.target) for part in parts)
+    early = style.target.has("early launch") and not small
     evict_last = style.evict_last and style.target.has("cache hints")
     scales = early and any(part.staging and splits_sectors(part) for part in parts)
-    # In a larger copy, that work would hold up the reads of the blocks that start later.
-    is_tiny = sum(moved_bytes(part.problem) for part in parts) < style.target.l2_bytes // 10
-    is_tiny &= all(is_small(part.problem, style.target) for part in parts)
+    # Predicated writes work out their addresses early, which in a larger copy holds up reads.
+    moved = sum(moved_bytes(part.problem) for part in parts)
+    is_tiny = small and moved < style.target.l2_bytes // 10
     hints = Hints(early, early_blocks * early, prefetch, evict_last, scales)
     return hints._replace(predicated_reads=True, predicated_writes=is_tiny)
 
@@ -43,7 +42,7 @@ def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:
     if is_small(problem, target):
         # Loads that are each behind a branch would each set the policy up again.
         is_light = schedule.passes <= 2 and not (schedule.vectors.has_edges or problem.fills)
-        is_light |= schedule.staged and schedule.passes <= MOST_HELD
+        is_light |= schedule.held
         return hints._replace(names_policy=is_light and target.has("cache hints"))
     if size and not hints.evict_last and can_release(problem, size):
         return hints._replace(evict_last=True, released=size)

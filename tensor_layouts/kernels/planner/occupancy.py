@@ -112,7 +112,7 @@ def multiprocessor_terms(schedule: Schedule, block: Block, *, is_small: bool) ->
     rate, resident = each / (_CLOCKS_OF_A_LAUNCH + transfer), schedule.resident_blocks
     accesses = _accesses(schedule, elements, edge_items, wavefronts) if staged else 0
     issue = rate * _instructions(schedule, elements, edge_items) / _ISSUE_SLOTS
-    store_passes, under_way = math.ceil(schedule.stores / schedule.threads), resident * block_bytes
+    store_passes, under_way = schedule.store_passes, resident * block_bytes
     waits = 1000 * rate / resident
     idle_in_stores = 1 - schedule.stores / schedule.threads / max(store_passes, 1)
     terms = {
@@ -152,7 +152,7 @@ def _latencies(
     block_bytes = block.elements * (problem.src.itemsize + problem.dst.itemsize)
     each = math.prod(block.grid) / schedule.target.multiprocessors
     busiest, waves = math.ceil(each), each / schedule.resident_blocks
-    store_passes = math.ceil(schedule.stores / schedule.threads)
+    store_passes = schedule.store_passes
     values, memcpy = store_passes * schedule.width * schedule.rows, _CLOCKS_OF_A_LAUNCH + transfer
     pairs = zip(schedule.tile, problem.extents, strict=True)
     along_run_time_axes = (n for n, extent in pairs if not isinstance(extent, int))

@@ -12,7 +12,7 @@ from tensor_layouts.core.layout import Layout, from_modes
 from tensor_layouts.core.tuples import prefix_product
 from tensor_layouts.kernels.ir.index import split_constant
 from tensor_layouts.kernels.plan.blueprint import Part
-from tensor_layouts.kernels.plan.routes import MOST_HELD, Origin, Predicate, Route, Run, dealt
+from tensor_layouts.kernels.plan.routes import Origin, Predicate, Route, Run, dealt
 from tensor_layouts.kernels.planner.schedule import AnySwizzle, Schedule
 from tensor_layouts.kernels.planner.tiling import SharedRows
 
@@ -65,7 +65,7 @@ def _staging(schedule: Schedule) -> Route:
         vector=chunk,
         span=chunk,
         run=run,
-        held=schedule.passes <= MOST_HELD,
+        held=schedule.held,
     )
     return _in_shared(route, schedule, schedule.shared_rows, schedule.swizzle)
 

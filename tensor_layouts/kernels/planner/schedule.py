@@ -233,6 +233,15 @@ class Schedule:
         """How many times each thread reads global memory."""
         return max(int(ceil_div(self.loads or self.stores, self.threads)), 1)
 
+    @property
+    def store_passes(self) -> int:
+        return math.ceil(self.stores / self.threads)
+
+    @property
+    def held(self) -> bool:
+        """Whether a thread keeps all its chunks in registers until it has started every read."""
+        return self.staged and self.passes <= MOST_HELD
+
     @functools.cached_property
     def loading(self) -> Loading:
         """As many threads as take whole rows in each pass, unless that takes another pass.

@@ -144,7 +144,7 @@ def traffic_terms(
     split = writing * max(SECTOR_BYTES - _dst_grain(schedule), 0) / written
     row_ends = writing * _row_ends(schedule, numbers)
     pages = min(dst.pages(in_l2) / 32, 1)
-    pitch = math.gcd(*dst.strides[len(schedule.tiling.dst_run.axes) :]) * dst.itemsize
+    row_grain = math.gcd(*dst.strides[len(schedule.tiling.dst_run.axes) :]) * dst.itemsize
     writes = {
         "writes.split_sectors": split,
         "writes.many_split": (split + row_ends) ** 2,
@@ -155,7 +155,7 @@ def traffic_terms(
         "writes.pages": pages,
         "writes.pages_in_tile": min(dst.pages(tile) / 128, 3),
         # Where all rows start alike, a pair of lines is best written by one block.
-        "writes.lone_lines": written < 2 * LINE_BYTES and pitch % (2 * LINE_BYTES) == 0,
+        "writes.lone_lines": written < 2 * LINE_BYTES and row_grain % (2 * LINE_BYTES) == 0,
         "writes.narrow": VECTOR_BYTES / (schedule.width * dst.itemsize) - 1,
         "writes.half_lines": max(64 / written - 1, 0) * writing,
         # With a pitch that is known only at run time, a row may start anywhere in a line.
@@ -178,6 +178,7 @@ def traffic_terms(
     staged = schedule.loads * schedule.problem.chunk / math.prod(schedule.tile)
     # Reading more than is needed costs more where DRAM is already busy with short writes.
     overfetch = reading * max(64 - src_grain, 0) / cached * math.sqrt(64 / dst.run(at_once))
+    split_lines = max(128 - src_grain, 0) / read
     reads = {
         "reads.overfetch": overfetch,
         "reads.gaps": reading * src.gaps(in_l2),
@@ -186,10 +187,10 @@ def traffic_terms(
         "reads.split_sectors": reading * max(SECTOR_BYTES - src_grain, 0) / read,
         "reads.split_lines": max(256 - src_grain, 0) / cached,
         "reads.split_lines_at_once": max(128 - fetched, 0) / src.run(at_once),
-        "reads.split_lines_in_tile": max(128 - src_grain, 0) / read,
+        "reads.split_lines_in_tile": split_lines,
         "reads.split_line_pairs": max(256 - fetched, 0) / read,
         "reads.wasted_prefetch": (fetched - src_grain) / cached,
-        "reads.long_prefetch": max(128 - src_grain, 0) / read * (schedule.prefetch > LINE_BYTES),
+        "reads.long_prefetch": split_lines * (schedule.prefetch > LINE_BYTES),
         "reads.prefetch": schedule.prefetch / 256,
         "reads.halo": halo * writes["writes.short_runs"],
         "reads.repeated": max(staged - 1, 0) ** 2,
