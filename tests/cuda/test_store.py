@@ -61,7 +61,7 @@ def test_with_no_home_nothing_is_written(tmp_path, monkeypatch, shelf):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
     monkeypatch.chdir(tmp_path)
-    store._shelf_in.cache_clear()
+    store._folder_in.cache_clear()
     store.write(shelf, "key", b"payload")
     assert store.read(shelf, "key") is None
     assert list(tmp_path.iterdir()) == []
@@ -153,7 +153,7 @@ def test_an_unusable_folder(fake_gpu, cache_folder, spoil):
 @every_shelf
 def test_a_read_only_folder_is_still_read(cache_folder, monkeypatch, shelf):
     store.write(shelf, "old", b"payload")
-    store._shelf_in.cache_clear()
+    store._folder_in.cache_clear()
 
     # Permissions do not stop root, so the calls fail as they do on a read-only mount.
     def refusing(call, writes):
@@ -199,14 +199,23 @@ def test_two_processes_at_once_never_see_half_an_entry(cache_folder, shelf):
 
 
 def test_cubins_are_dropped_past_a_limit_and_tuning_results_are_not(cache_folder, monkeypatch):
-    monkeypatch.setattr(store, "_MOST_CUBIN_BYTES", 5000)
-    monkeypatch.setattr(store, "_MOST_CALLS", 4)
+    monkeypatch.setattr(store, "_MOST_CACHED", 4)
+    shelves = store.CALLS, store.CUBINS, store.TUNING
     for key in map(str, range(10)):
-        for shelf in (store.CALLS, store.CUBINS, store.TUNING):
+        for shelf in shelves:
             store.write(shelf, key, bytes(1000))
-    assert 0 < sum(path.stat().st_size for path in files_in(cache_folder / store.CUBINS)) <= 5000
-    assert len(files_in(cache_folder / store.CALLS)) == 4
-    assert len(files_in(cache_folder / store.TUNING)) == 10
+    assert [len(files_in(cache_folder / shelf)) for shelf in shelves] == [4, 4, 10]
+
+
+def test_a_full_cache_drops_its_oldest_quarter_so_that_most_writes_drop_nothing(
+    cache_folder, monkeypatch
+):
+    monkeypatch.setattr(store, "_MOST_CACHED", 20)
+    keys = [*map(str, range(21))]
+    for second, key in enumerate(keys):
+        store.write(store.CUBINS, key, b"cubin")
+        os.utime(cache_folder / store.CUBINS / store._digest(key), (second, second))
+    assert [key for key in keys if store.read(store.CUBINS, key)] == keys[5:]
 
 
 def test_cubins_in_memory_are_bounded(fake_gpu, cache_folder):

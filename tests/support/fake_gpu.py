@@ -50,7 +50,7 @@ _SOURCE = Build.source
 
 def forget():
     """As in a new process."""
-    caches = calls.call_of, compiler.compile_cubin, driver.api, driver.device, store._shelf_in
+    caches = calls.call_of, compiler.compile_cubin, driver.api, driver.device, store._folder_in
     for cache in (*caches, libraries.library_of, lengths._first_lengths):
         cache.cache_clear()
     dispatch._shortcuts.clear()
