@@ -18,7 +18,7 @@ from tensor_layouts.cuda import copy
 from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.runtime import driver
 
-LONGEST, COUNT = 4096, 100
+LONGEST, COUNT, PAIRS = 4096, 100, 5
 VIEWS = {
     "(B,L,H,D).transpose(1,2)": lambda x, n: x[: n << 13].view(2, n, 32, 128).transpose(1, 2),
     "cache[:, :, :L]": lambda x, n: x[: LONGEST << 11].view(2, 8, LONGEST, 128)[:, :, :n],
@@ -49,10 +49,10 @@ def main():
             src, dst = arrays(view, length)
             own = copy_kernel(*(Layout(tuple(x.shape), x.stride()) for x in (src, dst)), "bf16")
             works = functools.partial(own, flat, out), functools.partial(copy, src, dst)
-            fixed, shared = (
-                clock.seconds([functools.partial(w, stream=clock.stream)]) for w in works
-            )
-            speeds[length] = round(fixed / shared, 2)
+            fixed, shared = ([functools.partial(w, stream=clock.stream)] for w in works)
+            # The card's own delays step by 0.2 microseconds now and then, which spoils one pair.
+            pairs = (clock.seconds(fixed) / clock.seconds(shared) for _ in range(PAIRS))
+            speeds[length] = round(statistics.median(pairs), 2)
         print(f"  speed over a kernel for that very length: {speeds}")
 
 
