@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 __all__ = ["PLAIN", "Options", "check_shapes", "options_of"]
 
-_PLANNING = "tensor_layouts.cuda.planning"
+_PLANNING, _TRACING = "tensor_layouts.cuda.planning", "tensor_layouts.kernels.numerics.trace"
+_imported: Callable[[str], Any] = functools.cache(importlib.import_module)
 _FLAG = bool, np.bool_
 _ROLES = Role("src"), Role("dst", written=True)
 
@@ -57,7 +58,7 @@ class Options(NamedTuple):
 
         def ready(gpu: driver.Device, stored: tuple[DType | None, ...]) -> Ready:
             def plan(step: str = "plan") -> Any:
-                planning = importlib.import_module(_PLANNING)
+                planning = _imported(_PLANNING)
                 _check_injective(target)
                 applied = function or self._function(views)
                 copy = planning.Copy(views, leads, applied, fill_bits, stored, self.tune)
@@ -76,9 +77,7 @@ class Options(NamedTuple):
         return Bound(function, ready)
 
     def _function(self, views: Sequence[View]) -> Elementwise:
-        from tensor_layouts.kernels.numerics import elementwise
-
-        return elementwise(views[0].dtype, views[1].dtype, fn=self.fn, saturate=self.saturate)
+        return _elementwise(views[0].native_dtype, views[1].native_dtype, self.fn, self.saturate)
 
     def _fill_bits(self, target: View) -> int | None:
         if self.fill is None:
@@ -94,13 +93,16 @@ PLAIN = Options()
 def options_of(fn: Callable[..., Any] | None, saturate: bool, fill: Any, tune: bool) -> Options:
     if not isinstance(saturate, _FLAG):
         raise TypeError(f"saturate must be True or False, not {describe(saturate)!r}")
-    recording = None if fn is None else _tracing().record(fn)
+    recording = None if fn is None else _imported(_TRACING).record(fn)
     return Options(recording, saturate, None if fill is None else _pickled(fill), bool(tune))
 
 
-@functools.cache
-def _tracing() -> Any:
-    return importlib.import_module("tensor_layouts.kernels.numerics.trace")
+@functools.lru_cache(maxsize=256, typed=True)
+def _elementwise(src: Any, dst: Any, fn: Recording | None, saturate: bool) -> Elementwise:
+    from tensor_layouts.dtypes import as_dtype
+    from tensor_layouts.kernels.numerics import elementwise
+
+    return elementwise(as_dtype(src), as_dtype(dst), fn=fn, saturate=saturate)
 
 
 def _pickled(fill: Any) -> bytes:

@@ -19,6 +19,7 @@ def nvrtc_version() -> tuple[int, int]:
     return major, minor
 
 
+@functools.cache
 def check_compiler_suits(gpu: Device) -> None:
     """A driver loads the cubins of any NVRTC up to its own major version."""
     compiler, driver = nvrtc_version(), gpu.driver_version

@@ -47,13 +47,14 @@ class View(NamedTuple):
         if not strides:
             dense = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
             return View(shape, dense, dtype, device)
-        unit = dtype.itemsize if in_bytes else 1
-        if any(stride % unit for extent, stride in zip(shape, strides, strict=True) if extent > 1):
-            raise ValueError(f"the byte strides {strides} are not whole elements of {dtype}")
+        if in_bytes:
+            if any(d % dtype.itemsize for n, d in zip(shape, strides, strict=True) if n > 1):
+                raise ValueError(f"the byte strides {strides} are not whole elements of {dtype}")
+            strides = [stride // dtype.itemsize for stride in strides]
         # Some versions of CuPy export a negative stride through DLPack as if it were unsigned.
-        span = _ADDRESSES // dtype.itemsize
-        steps = tuple((stride // unit + span // 2) % span - span // 2 for stride in strides)
-        return View(shape, steps, dtype, device)
+        if 2 * max(strides) >= (span := _ADDRESSES // dtype.itemsize):
+            strides = [(stride + span // 2) % span - span // 2 for stride in strides]
+        return View(shape, tuple(strides), dtype, device)
 
     @property
     def size(self) -> int:
@@ -86,9 +87,10 @@ class View(NamedTuple):
         """The bytes that the array touches, half-open and relative to its pointer."""
         if not self.size:
             return 0, 0
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        low = sum(reach for reach in reaches if reach < 0)
-        return low * self.itemsize, (sum(reaches) - low + 1) * self.itemsize
+        ends, itemsize = [0, 1], self.itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            ends[stride > 0] += (extent - 1) * stride
+        return ends[0] * itemsize, ends[1] * itemsize
 
 
 def _as_dtype(native: Any) -> DType:
