@@ -74,6 +74,7 @@ def schedules_of(problem, target, tile):
             if staged or 24 <= schedule.stores <= 2048:
                 passes = (1, 2, 3, 4, 6) if staged else (1, 2)
                 yield from (search._with_passes(schedule, n) for n in passes)
+                yield from search._thread_counts(schedule)
 
 
 def drawn(problem, target, count, rng):

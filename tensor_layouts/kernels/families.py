@@ -29,7 +29,7 @@ _FREE_SHAPES = 4
 """So many shapes of a form may each wait for the kernel that suits it best."""
 _SHAPES_FOR_A_COMPILE = 40
 """After those, it takes this many new shapes to earn a kernel that is merely better."""
-_SIZE_CLASSES = (9 << 20, 2 << 20), (100 << 20, 20 << 20), (math.inf, 400 << 20)
+_SIZE_CLASSES = (9 << 20, 3 << 20), (100 << 20, 20 << 20), (math.inf, 400 << 20)
 """Copies that move fewer bytes than the first number are planned as if they moved the second."""
 _TINY_EXTENT = 32
 _TOLERATED_LOSSES = 0.04, 0.1, 0.2, 0.4
@@ -186,9 +186,14 @@ class History:
 
     def _best(self, numbers: _Numbers) -> tuple[_Family | None, bool]:
         """The family that serves best, and whether another would be better."""
-        fits = [(each.misfit(numbers), k) for k, each in enumerate(self.families)]
-        misfit, k = min((fit for fit in fits if fit[0] is not None), default=(None, 0))
-        return (self.families[k], any(misfit)) if misfit else (None, True)
+        best, least = None, tuple[float, ...]([math.inf])
+        for family in self.families:
+            if misfit := family.misfit(numbers):
+                if not any(misfit):
+                    return family, False
+                if misfit < least:
+                    best, least = family, misfit
+        return best, True
 
     def _may_compile(self) -> bool:
         return self.count < _FREE_SHAPES or self.count >= self.paid_up_to + _SHAPES_FOR_A_COMPILE

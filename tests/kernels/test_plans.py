@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.copies import random_copy, row_major
+from support.copies import built, plain_request, random_copy, row_major
 from support.cuda_shim import HostKernels, Mapped
 from support.traces import calls, touches
 from support.views import DTYPES
@@ -15,6 +15,7 @@ from tensor_layouts.analysis.banks import count_wavefronts
 from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.kernels.ir import instructions as ops
 from tensor_layouts.kernels.ir import program as ir
+from tensor_layouts.kernels.planner.schedule import Schedule
 
 SIDE = 8192
 
@@ -120,13 +121,23 @@ def branches(kernel):
     return [len(re.findall(r"if \([^;]*?\) \{", half)) for half in halves]
 
 
-def test_a_ragged_tile_reads_with_no_branch_and_a_tiny_one_writes_so_too():
-    def transpose(side, **options):
-        return copy_kernel(row_major(side, side), Layout((side, side)), "f32", **options)
+def transpose_in_tiles(rows, columns, *, halo=False):
+    request = plain_request(row_major(rows, columns), Layout((rows, columns)), "f16")
+    return built(request, Schedule(request.parts[0], request.style.target, (64, 32), True, 8, halo))
 
-    assert branches(transpose(524)) == [0, 0]
-    assert [*map(bool, branches(transpose(2524)))] == [False, True]
-    assert all(branches(transpose(524, plain=True)))
+
+def test_a_ragged_tile_reads_with_no_branch_and_a_tiny_one_writes_so_too():
+    assert branches(transpose_in_tiles(520, 520)) == [0, 0]
+    assert [*map(bool, branches(transpose_in_tiles(2520, 2520)))] == [False, True]
+    assert all(branches(copy_kernel(row_major(524, 524), Layout((524, 524)), "f32", plain=True)))
+
+
+def test_a_small_copy_writes_the_ends_of_its_rows_first_and_with_no_loop():
+    kernels = (transpose_in_tiles(rows, 512, halo=True) for rows in (333, 333_333))
+    small, large = (kernel.source.split("__syncthreads")[1] for kernel in kernels)
+    assert small.index("precedes") < small.index("follows") < small.index("Gather")
+    assert large.index("Gather") < large.index("precedes") < large.index("follows")
+    assert ["#pragma unroll 1" in text for text in (small, large)] == [False, True]
 
 
 def test_the_header_holds_the_layouts_and_the_plan():

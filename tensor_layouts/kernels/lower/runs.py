@@ -42,6 +42,7 @@ from tensor_layouts.kernels.problem.problem import Canonical
 __all__ = ["RunTile"]
 
 _MOST_UNROLLED_ELEMENTS = 32
+_MOST_UNROLLED_EDGES = 8
 
 
 class RunTile:
@@ -80,10 +81,13 @@ class RunTile:
     def copy(self) -> None:
         if self.part.staging:
             self._stage(self.part.staging)
-        if self.route.predicate.items:
-            self._store_vectors()
+        stores = [self._store_vectors] * bool(self.route.predicate.items)
         if self.route.predicate.edge:
-            self._store_edges()
+            # With no tile, the vectors' reads would have to wait for the edges' writes.
+            is_first = self.context.plan.hints.quick_edges and self.part.staging
+            stores.insert(0 if is_first else 1, self._store_edges)
+        for store in stores:
+            store()
 
     @contextlib.contextmanager
     def _rows(
@@ -269,16 +273,21 @@ class RunTile:
         if route.predicate.heads:
             at_ends = any(self.halo)
             passes = [(True, is_first if at_ends else []), (False, is_last if at_ends else [])]
+        quick = self.context.plan.hints.quick_edges and singles.steps <= _MOST_UNROLLED_EDGES
         for head, needed in passes:
             code.comment(f"Store what {'precedes' if head else 'follows'} a row's vectors.")
-            with code.when(needed), self._rows(singles, unroll=False) as (rows, lane, _):
+            with (
+                code.when(needed),
+                self._rows(singles, unroll=quick, predicated=quick) as (rows, lane, _),
+            ):
                 dst_row = self._dst_row(rows[0])
                 aligned = code.let("aligned", self._rounded_down(begin + grain - 1, dst_row, grain))
                 start = begin if head else self._rounded_down(end, dst_row, grain)
                 position = code.let("position", start + lane)
                 inside = less(position, aligned) if head else less(aligned - 1, position)
-                with code.when(inside + less(position, end)):
-                    self._move(rows, dst_row, narrowed(position, 0, bounds(end)[1] - 1), 1)
+                with code.when(inside + less(position, end), predicated=quick):
+                    position = position if quick else narrowed(position, 0, bounds(end)[1] - 1)
+                    self._move(rows, dst_row, position, 1)
 
     def _move(self, rows: list[list[Value]], dst_row: Value, position: Value, width: int) -> None:
         """Write ``width`` elements from ``position`` on, in each of some rows."""

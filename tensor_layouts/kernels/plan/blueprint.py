@@ -99,6 +99,8 @@ class Hints(NamedTuple):
     """No branch parts the reads that fill shared memory, so they start sooner."""
     predicated_writes: bool = False
     """None precedes the writes, so their addresses are worked out while the reads are under way."""
+    quick_edges: bool = False
+    """Single elements at rows' ends are written first and together. L2 is slow to merge them."""
 
     @property
     def policy(self) -> str:

@@ -33,7 +33,7 @@ def _hints(style: Style, parts: Sequence[Part], early_blocks: int = 0, prefetch:
     moved = sum(moved_bytes(part.problem) for part in parts)
     is_tiny = small and moved < style.target.l2_bytes // 10
     hints = Hints(early, early_blocks * early, prefetch, evict_last, scales)
-    return hints._replace(predicated_reads=True, predicated_writes=is_tiny)
+    return hints._replace(predicated_reads=True, predicated_writes=is_tiny, quick_edges=small)
 
 
 def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:

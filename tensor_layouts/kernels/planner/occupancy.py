@@ -184,6 +184,8 @@ def _latencies(
         / 1000,
         "latency.direct_passes": (store_passes - 1) * (not staged),
         "latency.direct_edges": busiest * edge_items / 1000 * (not staged),
+        "latency.second_reads": vectors.has_edges and not staged,
+        "latency.idle_stores": store_passes - schedule.stores / schedule.threads,
         "latency.few_blocks": staged / schedule.resident_blocks,
         "latency.edge_passes": math.ceil(
             _edge_items(schedule, [1] * len(block.grid)) / schedule.threads

@@ -160,15 +160,15 @@ def _schedules(problem: Canonical, target: Target, tile: tuple[int, ...]) -> Ite
         variants.append((width, True))
     # Without shared memory, neighbouring lanes must read near one another.
     strides = [abs(problem.typical(problem.axes[k].src)) for k in run.axes or (0,)]
-    can_go_direct = min(strides) * problem.src.itemsize <= SECTOR_BYTES
-    # Unless the copy is so small that a barrier costs more than scattered reads do.
+    are_near = min(strides) * problem.src.itemsize <= SECTOR_BYTES
+    # Unless the copy is so small that a barrier costs more than one round of scattered reads.
     is_tiny = is_small(problem, target) and moved_bytes(problem) < target.l2_bytes // 16
-    can_go_direct |= is_tiny and not problem.shows_its_tile
+    may_scatter = is_tiny and not problem.shows_its_tile
     for width, sector_aligned in variants:
         staged = Schedule(problem, target, tile, True, width, sector_aligned)
         if can_stage := _can_stage(staged):
             yield with_rows(staged)
-        if can_go_direct or not can_stage:
+        if are_near or (may_scatter and not staged.vectors.has_edges) or not can_stage:
             yield from _direct(with_rows(replace(staged, staged=False)))
 
 
@@ -223,6 +223,21 @@ def _passes(schedule: Schedule) -> Sequence[int]:
     return (2, 1, 3, 4) if is_small(schedule.problem, schedule.target) else (3, 2, 4, 6)
 
 
+def _thread_counts(schedule: Schedule) -> list[Schedule]:
+    """Those that keep every thread busy while it reads, or else while it writes."""
+    reads = sorted(_passes(schedule))
+    options = [_with_passes(schedule, n) for n in reads]
+    if schedule.staged and schedule.vectors.has_edges:
+        counts = {ceil_div(schedule.stores, n * WARP) * WARP for n in range(1, 5)}
+        counts -= {each.threads for each in options}
+        options += (
+            replace(schedule, threads=n)
+            for n in sorted(counts)
+            if 2 * WARP <= n <= _MOST_THREADS and ceil_div(schedule.loads, n) in reads
+        )
+    return options
+
+
 def _grouped(schedule: Schedule, dst_bytes: int, src_bytes: int) -> Schedule:
     """With consecutive blocks covering about this many contiguous bytes of each side."""
     problem, groups = schedule.problem, []
@@ -259,7 +274,7 @@ _total = functools.lru_cache(maxsize=512)(total)
 
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
     _lighter,
-    lambda s: [_with_passes(s, n) for n in sorted(_passes(s))],
+    _thread_counts,
     lambda s: [
         *(_grouped(s, *spans) if any(spans) or s.groups else s for spans in _GROUP_BYTES),
         *_without_division(s),
