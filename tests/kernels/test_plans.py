@@ -1,5 +1,6 @@
 """What a plan must have, whatever tile and threads it takes."""
 
+import itertools
 import re
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from tensor_layouts.analysis.banks import count_wavefronts
 from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.kernels.ir import instructions as ops
 from tensor_layouts.kernels.ir import program as ir
+from tensor_layouts.kernels.lower.runs import _loose_pieces
 from tensor_layouts.kernels.planner.schedule import Schedule
 
 SIDE = 8192
@@ -138,6 +140,15 @@ def test_a_small_copy_writes_the_ends_of_its_rows_first_and_with_no_loop():
     assert small.index("precedes") < small.index("follows") < small.index("Gather")
     assert large.index("Gather") < large.index("precedes") < large.index("follows")
     assert ["#pragma unroll 1" in text for text in (small, large)] == [False, True]
+
+
+@pytest.mark.parametrize("chunk", [2, 4, 16])
+def test_loose_pieces_cover_what_lies_outside_whole_chunks_once(chunk):
+    for begin, end in itertools.combinations(range(-chunk, 2 * chunk + 1), 2):
+        pieces = [*_loose_pieces(begin, end, chunk)]
+        assert all(start % size == 0 and not test for start, size, test in pieces)
+        loose = [n for n in range(begin, end) if not begin <= n - n % chunk <= end - chunk]
+        assert sorted(start + k for start, size, _ in pieces for k in range(size)) == loose
 
 
 def test_the_header_holds_the_layouts_and_the_plan():

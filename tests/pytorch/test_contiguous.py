@@ -251,7 +251,7 @@ def test_a_transform_inside_a_compiled_function(torch, model, device):
     torch.testing.assert_close(torch.compile(ours, fullgraph=True, backend="eager")(x), theirs(x))
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.filterwarnings("ignore")
 def test_older_tracers_record_pytorchs_copy(torch, tl, model, gpu):
     from torch.fx.experimental.proxy_tensor import make_fx
 

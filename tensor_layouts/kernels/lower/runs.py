@@ -17,6 +17,7 @@ from dataclasses import replace
 from tensor_layouts.core import modes as flat
 from tensor_layouts.core.composed import ComposedLayout, innermost
 from tensor_layouts.core.layout import Layout
+from tensor_layouts.core.scalars import log2
 from tensor_layouts.kernels.ir.index import (
     Condition,
     Value,
@@ -43,6 +44,18 @@ __all__ = ["RunTile"]
 
 _MOST_UNROLLED_ELEMENTS = 32
 _MOST_UNROLLED_EDGES = 8
+
+
+def _loose_pieces(begin: Value, end: Value, chunk: int) -> Iterator[tuple[Value, int, Condition]]:
+    """The fewest aligned pieces that cover what a range has outside whole chunks.
+
+    Each comes as its start, its size, and the test of whether it is one of them.
+    """
+    for size in (1 << bits for bits in range(log2(chunk))):
+        first, last = (begin + size - 1) // size, end // size
+        for number, spare in ((first, first % 2), (last - 1, last % 2)):
+            if bounds(spare)[1] and bounds(last - first)[1] > 0:
+                yield number * size, size, less(0, spare) + less(first, last)
 
 
 class RunTile:
@@ -83,7 +96,7 @@ class RunTile:
             self._stage(self.part.staging)
         stores = [self._store_vectors] * bool(self.route.predicate.items)
         if self.route.predicate.edge:
-            # With no tile, the vectors' reads would have to wait for the edges' writes.
+            # L2 is slow to merge them. With no tile, the vectors' reads would wait behind them.
             is_first = self.context.plan.hints.quick_edges and self.part.staging
             stores.insert(0 if is_first else 1, self._store_edges)
         for store in stores:
@@ -163,9 +176,13 @@ class RunTile:
                     held.read(step, shared, source)
                 else:
                     self.context.stage(route, shared, source, chunk)
+        # Its reads can share the others' wait, unless run-time sizes leave it no registers.
+        is_early = self.context.plan.hints.quick_edges and not self.problem.typical_sizes
+        if overhangs and is_early:
+            self._stage_overhang(route, begin, end)
         if held:
             held.store(predicated=predicated)
-        if overhangs:
+        if overhangs and not is_early:
             self._stage_overhang(route, begin, end)
         self.context.finish_staging()
 
@@ -178,10 +195,13 @@ class RunTile:
             code.when(less(minimum(first - low, high + 1 - last), chunk)),
             self._chunks(route, begin, end, unroll=False) as (shared, source, _),
             code.when(less(minimum(source - low, high + 1 - chunk - source), 0)),
-            code.loop("k", chunk, unroll=False) as k,
-            code.when(less(low - 1, source + k) + less(source + k, high + 1)),
         ):
-            self.context.stage(route, self._shared_address(shared) + k, source + k, 1)
+            place, lead = self._shared_address(shared), self.context.lead(route.operand)
+            ends = code.let("array_begin", low + lead), code.let("array_end", high + 1 + lead)
+            for start, size, exists in _loose_pieces(*ends, chunk):
+                at = code.let("piece", start - lead)
+                with code.when(exists + less(source - 1, at) + less(at, source + chunk)):
+                    self.context.stage(route, place + start % chunk, at, size)
 
     def _reach(self, axes: Iterable[int]) -> tuple[Value, Value]:
         """The half-open range of source offsets, from the corner, that these axes span."""

@@ -100,7 +100,7 @@ class Hints(NamedTuple):
     predicated_writes: bool = False
     """None precedes the writes, so their addresses are worked out while the reads are under way."""
     quick_edges: bool = False
-    """Single elements at rows' ends are written first and together. L2 is slow to merge them."""
+    """The loose elements at the ends of rows and of the source do not wait for the vectors."""
 
     @property
     def policy(self) -> str:
