@@ -74,6 +74,12 @@ def test_the_text_under_gxx(copies):
         assert copy.on_host(kernels)[0] == copy.expected, (copy.seed, copy.build.plan)
 
 
+def test_a_tile_in_dynamic_shared_memory_under_gxx():
+    copy = odd_copy(1145)
+    assert copy.build.program.dynamic_shared_bytes
+    assert copy.on_host(compiled([copy]))[0] == copy.expected
+
+
 def test_the_copies_cover_each_feature(copies):
     schedules = [copy.schedules[0] for copy in copies]
     features = {

@@ -46,7 +46,7 @@ extern "C" [[gnu::weak]] char __start_tiles[], __stop_tiles[];
 
 namespace shim {
 
-constexpr int most_threads = 1024, stack_bytes = 1 << 16, tile_room = 1 << 16;
+constexpr int most_threads = 1024, stack_bytes = 1 << 16, tile_room = 1 << 17;
 constexpr long long margin = 4096;
 
 struct Buffer {

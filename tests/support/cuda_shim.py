@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import subprocess
 import tempfile
 import weakref
@@ -77,6 +78,14 @@ class HostProgram:
         return ran.stdout
 
 
+def _with_static_tile(source):
+    """The one change: dynamic shared memory gets the size that the header asks a launch for."""
+    if not (asked := re.search(r"(\d+) bytes of dynamic", source)):
+        return source
+    sized = rf"static_assert({asked[1]} <= shim::tile_room); \1[{asked[1]}]"
+    return re.sub(r"extern (__shared__ .*)\[\]", sized, source)
+
+
 class HostKernels:
     """Kernels by name, all in one translation unit."""
 
@@ -87,7 +96,9 @@ class HostKernels:
             f"void (*const kernels[])() = {{\n{entries}}};\n"
             "int main(int, char** arguments) { return shim::run(kernels, arguments); }"
         )
-        text = "\n".join(['#include "cuda_shim.h"', *sources.values(), main])
+        text = "\n".join(
+            ['#include "cuda_shim.h"', *map(_with_static_tile, sources.values()), main]
+        )
         self._program = HostProgram(text, _FLAGS)
 
     def run(self, name, blocks, threads, src, dst, parameters=()):
