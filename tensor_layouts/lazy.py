@@ -16,14 +16,15 @@ def load_on_first_use(
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A module's ``__getattr__`` and ``__dir__``, given the module that defines each name.
 
-    Homes are named from `tensor_layouts` down. A name that is its own home is that module.
+    Homes are named from `tensor_layouts` down. A submodule is its own home.
     """
 
     def load(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         home = importlib.import_module(f"tensor_layouts.{homes[name]}")
-        namespace[name] = home if homes[name] == name else getattr(home, name)
+        is_submodule = home.__name__ == f"{namespace['__name__']}.{name}"
+        namespace[name] = home if is_submodule else getattr(home, name)
         return namespace[name]
 
     return load, lambda: sorted({*namespace, *homes})

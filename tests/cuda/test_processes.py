@@ -33,9 +33,9 @@ cuda.cuLaunchKernelEx = lambda *_: launches.append(1) or (OK,)
 def array(values):
     return types.SimpleNamespace(__cuda_array_interface__=values.__array_interface__, keep=values)
 
-def transpose():
+def transpose(**options):
     from tensor_layouts.cuda import copy
-    copy(array(np.zeros((64, 32), "f4").T), array(np.zeros((32, 64), "f4")))
+    copy(array(np.zeros((64, 32), "f4").T), array(np.zeros((32, 64), "f4")), **options)
 """
 
 
@@ -57,6 +57,16 @@ def late():
 threading.Thread(target=late).start()
 """
     assert output_of(late) == "1 set()"
+
+
+def test_a_warm_cache_needs_no_planner_for_a_function_either(cache_folder):
+    script = "transpose(fn=lambda x: x * 2); print('tensor_layouts.kernels.planner' in sys.modules)"
+    assert [output_of(script) for _ in range(2)] == ["True", "False"]
+
+
+def test_the_generators_modules_need_no_import_of_their_own():
+    script = "from tensor_layouts import kernels as k; print(k.device.__name__, k.ops.__name__)"
+    assert output_of(script) == "tensor_layouts.kernels.device tensor_layouts.kernels.ops"
 
 
 @pytest.fixture
