@@ -66,6 +66,8 @@ class Target:
     small_weights: Weights = SMALL_WEIGHTS
     released_bytes: int = 0
     """How much of what it reads last a large copy releases from L2. With 0, it holds nothing."""
+    stack_period: int = 0
+    """Bytes after which addresses favour the same stacks of the memory again; 0 if unknown."""
 
     @functools.cached_property
     def capability(self) -> int:
@@ -105,7 +107,18 @@ _TARGETS = (
     Target("sm_86", "A10", 72, 1536, 16, 100 * _KB, 6 * _MB, 4.9),
     Target("sm_87", "Orin", 16, 1536, 16, 164 * _KB, 4 * _MB, 9.8),
     Target("sm_89", "L40S", 142, 1536, 24, 100 * _KB, 96 * _MB, 2.4),
-    Target("sm_90", "H100", 132, 2048, 32, 228 * _KB, 50 * _MB, 12.8, released_bytes=21 * _MB),
+    Target(
+        "sm_90",
+        "H100",
+        132,
+        2048,
+        32,
+        228 * _KB,
+        50 * _MB,
+        12.8,
+        released_bytes=21 * _MB,
+        stack_period=320 * _KB,
+    ),
     Target(
         "sm_90",
         "H200",

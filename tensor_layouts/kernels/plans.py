@@ -272,6 +272,8 @@ def _hints(hints: Hints) -> Iterator[str]:
         yield "may start early"
     if hints.prefetch:
         yield f"reads bring {hints.prefetch} bytes into L2"
+    if hints.spread:
+        yield f"consecutive blocks spread along axis {hints.spread.axis}"
     if hints.scales:
         yield "L2 fetches the scales' sectors ahead"
     if hints.evict_last:

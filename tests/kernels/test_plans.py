@@ -14,9 +14,11 @@ from support.views import DTYPES
 from tensor_layouts import ComposedLayout, Layout, Swizzle, parse
 from tensor_layouts.analysis.banks import count_wavefronts
 from tensor_layouts.kernels import copy_kernel
+from tensor_layouts.kernels.build import Build
 from tensor_layouts.kernels.ir import instructions as ops
 from tensor_layouts.kernels.ir import program as ir
 from tensor_layouts.kernels.lower.runs import _loose_pieces
+from tensor_layouts.kernels.plan.spread import Spread
 from tensor_layouts.kernels.planner.schedule import Schedule
 
 SIDE = 8192
@@ -149,6 +151,42 @@ def test_loose_pieces_cover_what_lies_outside_whole_chunks_once(chunk):
         assert all(start % size == 0 and not test for start, size, test in pieces)
         loose = [n for n in range(begin, end) if not begin <= n - n % chunk <= end - chunk]
         assert sorted(start + k for start, size, _ in pieces for k in range(size)) == loose
+
+
+def transposing(rows, columns, **options):
+    layouts = row_major(rows, columns), Layout((rows, columns))
+    return copy_kernel(*layouts, "f16", **options)._default.blueprint
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((327_680, 721), 0), ((1536, 163_840), 1)])
+def test_many_rows_of_whole_periods_of_the_memory_spread_their_blocks(shape, axis):
+    plan = transposing(*shape)
+    (part,), spread = plan.parts, plan.hints.spread
+    order = spread.order(part.tile, part.grid)
+    assert spread.axis == axis and not plan.hints.evict_last
+    assert sorted(map(order, range(part.grid[axis]))) == [*range(part.grid[axis])]
+    first_tenth = map(order, range(spread.period // 10 // (2 * part.tile[axis])))
+    assert max(first_tenth) * 2 * part.tile[axis] >= spread.period // 2
+
+
+def test_other_rows_do_not_spread_their_blocks():
+    plans = [transposing(262_144, 721), transposing(3_276_800, 64), transposing(128, 1_638_400)]
+    plans += [transposing(327_680, 721, plain=True), transposing(327_680, 721, arch="sm_80")]
+    assert not any(plan.hints.spread for plan in plans)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("extent", [64, 2048, 96])
+def test_spread_blocks_copy_everything_whatever_the_tile(axis, extent):
+    shape, tile = [(40_960, 9), (9, 40_960)][axis], [(extent, 4), (4, extent)][axis]
+    request = plain_request(row_major(*shape), Layout(shape), "u32")
+    plan = built(request, Schedule(request.parts[0], request.style.target, tile, True, 4)).blueprint
+    hints = plan.hints._replace(spread=Spread(axis, 4, 80 << 10))
+    spread = Build(request, replace(plan, hints=hints))
+    assert ("far apart" in spread.source) == (extent != 96)
+    src, dst = np.arange(9 * 40_960, dtype=np.uint32), np.zeros(9 * 40_960, np.uint32)
+    spread.simulate([src, dst], {}, ())
+    assert np.array_equal(dst, src.reshape(shape).ravel("F"))
 
 
 def test_the_header_holds_the_layouts_and_the_plan():

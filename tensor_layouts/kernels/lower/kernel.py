@@ -15,6 +15,7 @@ from tensor_layouts.kernels.ir.instructions import (
     Position,
     Store,
 )
+from tensor_layouts.kernels.ir.layouts import apply
 from tensor_layouts.kernels.ir.program import (
     BLOCK,
     Address,
@@ -91,6 +92,7 @@ def _parts(context: Context, block: Value) -> None:
         with code.when(less(first - 1, block) + before_next):
             own = narrowed(block, bounds(first)[0], bounds(first + part.blocks)[1] - 1) - first
             with _tile_numbers(code, part, code.let("part_block", own, low=0)) as numbers:
+                _spread(context, part, numbers)
                 by_element = ScaledTile if part.reductions else ElementTile
                 (RunTile if part.stores[0].run else by_element)(context, part, numbers).copy()
         first = first + part.blocks
@@ -114,6 +116,14 @@ def _tile_numbers(code: Builder, part: Part, block: Value) -> Iterator[list[Valu
         tiles[k] = narrowed(tiles[k], 0, max(bounds(count)[1] - 1, 0))
     with code.when(exists):
         yield tiles
+
+
+def _spread(context: Context, part: Part, numbers: list[Value]) -> None:
+    code, spread = context.code, context.plan.hints.spread
+    if spread and (order := spread.order(part.tile, part.grid)):
+        note = "Consecutive blocks take tiles far apart, to keep all memory stacks busy."
+        moved = apply(code, order, numbers[spread.axis])
+        numbers[spread.axis] = code.let(f"spread{spread.axis}", moved, note=note)
 
 
 def _accesses(body: tuple[Statement, ...]) -> set[tuple[str, int]]:

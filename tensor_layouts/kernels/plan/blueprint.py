@@ -10,6 +10,7 @@ from tensor_layouts.hardware.targets import Target
 from tensor_layouts.kernels.ir.index import Value, product
 from tensor_layouts.kernels.plan.reductions import Reduction, reduction_of
 from tensor_layouts.kernels.plan.routes import Route
+from tensor_layouts.kernels.plan.spread import Spread
 from tensor_layouts.kernels.problem.problem import Problem
 
 __all__ = ["Blueprint", "Hints", "Part", "tile_counts", "turns_of"]
@@ -101,6 +102,8 @@ class Hints(NamedTuple):
     """None precedes the writes, so their addresses are worked out while the reads are under way."""
     quick_edges: bool = False
     """The loose elements at the ends of rows and of the source do not wait for the vectors."""
+    spread: Spread | None = None
+    """Consecutive blocks take tiles that lie far apart along an axis."""
 
     @property
     def policy(self) -> str:

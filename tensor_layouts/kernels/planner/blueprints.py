@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from tensor_layouts.hardware.targets import WARP, Target
 from tensor_layouts.kernels.plan.blueprint import Blueprint, Hints, Part
 from tensor_layouts.kernels.plan.release import can_release
-from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes
+from tensor_layouts.kernels.planner.cost import estimate, is_small, moved_bytes, numbers_of
 from tensor_layouts.kernels.planner.design import Choices, designed
 from tensor_layouts.kernels.planner.general import general_part, is_plain, splits_sectors
 from tensor_layouts.kernels.planner.parts import part_of
 from tensor_layouts.kernels.planner.schedule import Schedule
 from tensor_layouts.kernels.planner.search import best_schedule
+from tensor_layouts.kernels.planner.traffic import spread_for
 from tensor_layouts.kernels.problem.problem import Canonical
 from tensor_layouts.kernels.problem.request import Request, Style
 
@@ -37,13 +38,15 @@ def _hints(style: Style, parts: Sequence[Part], early_blocks: int = 0, prefetch:
 
 
 def _with_policy(hints: Hints, schedule: Schedule, target: Target) -> Hints:
-    """How the reads of a kernel of one part ask L2 to treat their lines."""
+    """How a kernel of one part asks L2 to treat its reads, or else spreads its blocks."""
     problem, size = schedule.problem, target.released_bytes
     if is_small(problem, target):
         # Loads that are each behind a branch would each set the policy up again.
         is_light = schedule.passes <= 2 and not (schedule.vectors.has_edges or problem.fills)
         is_light |= schedule.held
         return hints._replace(names_policy=is_light and target.has("cache hints"))
+    if spread := spread_for(schedule, numbers_of(problem)):
+        return hints._replace(spread=spread)  # A release could not tell what was read last.
     if size and not hints.evict_last and can_release(problem, size):
         return hints._replace(evict_last=True, released=size)
     return hints

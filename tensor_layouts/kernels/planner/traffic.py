@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tensor_layouts.hardware.targets import LINE_BYTES, SECTOR_BYTES, VECTOR_BYTES, WARP
+from tensor_layouts.kernels.plan.spread import Spread
 from tensor_layouts.kernels.planner.schedule import Schedule
 
-__all__ = ["Footprint", "Numbers", "lines_touched", "traffic_terms"]
+__all__ = ["Footprint", "Numbers", "lines_touched", "spread_for", "traffic_terms"]
 
 _AT_ONCE_BYTES = 256 << 10
 """About what the GPU reads while one request is on its way."""
@@ -121,23 +122,42 @@ def lines_touched(
     return read, lines(dst.itemsize, piece, grain), split
 
 
+def _covered(
+    numbers: Numbers, order: Sequence[tuple[int, int]], tile: Sequence[float], span: float
+) -> tuple[float, ...]:
+    """The box that consecutive blocks cover while they move ``span`` bytes."""
+    extents, src, dst = numbers
+    box, blocks = list(tile), span / (math.prod(tile) * (src.itemsize + dst.itemsize) / 2)
+    for k, radix in order:
+        if blocks <= 1:
+            break
+        box[k], blocks = min(box[k] * min(radix, blocks), extents[k]), blocks / radix
+    return tuple(box)
+
+
+def spread_for(schedule: Schedule, numbers: Numbers) -> Spread | None:
+    """If blocks move a few columns of many rows together, and those are whole periods long."""
+    problem, period = schedule.problem, schedule.target.stack_period
+    if not period or problem.typical_sizes:
+        return None
+    order = cast("Sequence[tuple[int, int]]", schedule.block_order)
+    box = _covered(numbers, order, schedule.tile, _L2_SHARE * schedule.target.l2_bytes)
+    fast = problem.src_order[0]
+    for side, along, across in ((numbers.dst, 0, fast), (numbers.src, fast, 0)):
+        pitch, spread = side.strides[across] * side.itemsize, Spread(along, side.itemsize, period)
+        is_narrow = side.strides[along] == 1 and box[along] * side.itemsize < period / 8
+        if is_narrow and pitch % period == 0 and spread.order(schedule.tile, schedule.tiling.grid):
+            return spread
+    return None
+
+
 def traffic_terms(
     schedule: Schedule, numbers: Numbers, order: Sequence[tuple[int, int]], tile: Sequence[float]
 ) -> dict[str, float]:
     """``order`` is the schedule's block order, and ``tile`` the extents of its average tile."""
-    extents, src, dst = numbers
-    block_bytes = math.prod(tile) * (src.itemsize + dst.itemsize) / 2
-
-    def covered(span: float) -> tuple[float, ...]:
-        """The box that consecutive blocks cover while they move this many bytes."""
-        box, blocks = list(tile), span / block_bytes
-        for k, radix in order:
-            if blocks <= 1:
-                break
-            box[k], blocks = min(box[k] * min(radix, blocks), extents[k]), blocks / radix
-        return tuple(box)
-
-    at_once, in_l2 = covered(_AT_ONCE_BYTES), covered(_L2_SHARE * schedule.target.l2_bytes)
+    _, src, dst = numbers
+    at_once = _covered(numbers, order, tile, _AT_ONCE_BYTES)
+    in_l2 = _covered(numbers, order, tile, _L2_SHARE * schedule.target.l2_bytes)
     reading = 2 * src.itemsize / (src.itemsize + dst.itemsize)
     writing = 2 - reading
     written = dst.run(tile)
