@@ -12,7 +12,7 @@ from support.traces import touches
 from tensor_layouts import Layout
 from tensor_layouts.hardware.targets import SECTOR_BYTES
 from tensor_layouts.kernels import copy_kernel
-from tensor_layouts.kernels.planner import arrangement
+from tensor_layouts.kernels.planner import arrangement, cost, search
 from tensor_layouts.kernels.planner.schedule import LaneOrder, Schedule
 from tensor_layouts.kernels.planner.search import narrower, with_rows
 
@@ -136,6 +136,15 @@ def test_groups_of_lanes_do_not_split_the_sectors_of_a_long_row():
 def test_a_halo_reads_only_the_rows_that_it_needs():
     schedule = bytes_schedule(permuted((131, 3, 6, 20), (1, 3, 2, 0)), (131, 3, 1, 20), halo=True)
     assert schedule.loads == (131 + 31) * schedule.tiling.chunks_per_row
+
+
+def test_a_slow_copy_looks_past_the_shortlist_for_a_tile_that_splits_no_sector():
+    request = plain_request(*permuted((9, 7, 7, 76, 8, 1327), (5, 2, 0, 3, 1, 4)), "uint8")
+    problem, target = request.parts[0], request.style.target
+    best = search.ranked(problem, target, hopeful=True)[0]
+    tiles = {each.tile for each in search.proposals(problem, target)}
+    assert cost.total(best) == min(cost.total(search.ranked(problem, target, t)[0]) for t in tiles)
+    assert cost.terms(best)["writes.many_split"] < 1e-4
 
 
 def test_a_vector_divides_once_for_each_axis_boundary():

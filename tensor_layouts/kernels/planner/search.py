@@ -28,6 +28,8 @@ _GROUP_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
 _BROADCAST_REUSE = 4
 _MOST_TILES = 20
 _SHORTLIST = 8
+_SLOW = 1.1
+"""If the shortlist's best takes so many memcpys' time, every proposal gets a look."""
 _MOST_ARRANGED = 6
 _NOT_WORTH_TRYING = 0.01
 
@@ -298,6 +300,14 @@ def proposals(problem: Canonical, target: Target, tile: _Tile = None) -> list[Sc
     return sorted((min([s, *_without_division(s)], key=_total) for s in schedules), key=_total)
 
 
+def _adjusted(schedules: list[Schedule], *, hopeful: bool) -> list[Schedule]:
+    for alternatives, margin in zip(ADJUSTMENTS, _STILL_TO_GAIN, strict=True):
+        worst = _total(schedules[0]) + margin if hopeful else math.inf
+        kept = (s for s in schedules if _total(s) <= worst)
+        schedules = sorted((min(alternatives(s), key=_total) for s in kept), key=_total)
+    return schedules
+
+
 @functools.lru_cache(maxsize=16)
 def ranked(
     problem: Canonical, target: Target, tile: _Tile = None, *, hopeful: bool = False
@@ -306,12 +316,12 @@ def ranked(
 
     ``hopeful`` drops those that fall too far behind to win, which saves time.
     """
-    adjusted = proposals(problem, target, tile)[:_SHORTLIST]
-    for alternatives, margin in zip(ADJUSTMENTS, _STILL_TO_GAIN, strict=True):
-        worst = _total(adjusted[0]) + margin if hopeful else math.inf
-        kept = (s for s in adjusted if _total(s) <= worst)
-        adjusted = sorted((min(alternatives(s), key=_total) for s in kept), key=_total)
-    return adjusted
+    proposed = proposals(problem, target, tile)
+    best = _adjusted(proposed[:_SHORTLIST], hopeful=hopeful)
+    # A tile with short source runs looks hopeless until its blocks are grouped.
+    if _total(best[0]) > _SLOW and not is_small(problem, target):
+        best = sorted([*best, *_adjusted(proposed[_SHORTLIST:], hopeful=False)], key=_total)
+    return best[:_SHORTLIST]
 
 
 def narrower(schedule: Schedule) -> list[Schedule]:
