@@ -186,14 +186,13 @@ class History:
 
     def _best(self, numbers: _Numbers) -> tuple[_Family | None, bool]:
         """The family that serves best, and whether another would be better."""
-        best, least = None, tuple[float, ...]([math.inf])
+        poor: dict[tuple[int, ...], _Family] = {}
         for family in self.families:
             if misfit := family.misfit(numbers):
                 if not any(misfit):
                     return family, False
-                if misfit < least:
-                    best, least = family, misfit
-        return best, True
+                poor.setdefault(misfit, family)
+        return (poor[min(poor)] if poor else None), True
 
     def _may_compile(self) -> bool:
         return self.count < _FREE_SHAPES or self.count >= self.paid_up_to + _SHAPES_FOR_A_COMPILE

@@ -8,7 +8,6 @@ write, which takes several times as long as compiling.
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
 from pathlib import Path
@@ -26,14 +25,10 @@ _MOST_CACHED = 2048
 _UNUSABLE = OSError, RuntimeError  # the second when there is no home folder
 
 
-@functools.lru_cache(maxsize=16)
-def _folder_in(root: str, shelf: str) -> Path:
-    return Path(root, shelf).expanduser()
-
-
 def _folder(shelf: str) -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return _folder_in(os.environ.get("TENSOR_LAYOUTS_CACHE") or f"{base}/tensor_layouts", shelf)
+    root = os.environ.get("TENSOR_LAYOUTS_CACHE") or f"{base}/tensor_layouts"
+    return Path(root, shelf).expanduser()
 
 
 def _digest(key: str, payload: bytes = b"") -> str:

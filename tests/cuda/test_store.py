@@ -61,7 +61,6 @@ def test_with_no_home_nothing_is_written(tmp_path, monkeypatch, shelf):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
     monkeypatch.chdir(tmp_path)
-    store._folder_in.cache_clear()
     store.write(shelf, "key", b"payload")
     assert store.read(shelf, "key") is None
     assert list(tmp_path.iterdir()) == []
@@ -153,7 +152,6 @@ def test_an_unusable_folder(fake_gpu, cache_folder, spoil):
 @every_shelf
 def test_a_read_only_folder_is_still_read(cache_folder, monkeypatch, shelf):
     store.write(shelf, "old", b"payload")
-    store._folder_in.cache_clear()
 
     # Permissions do not stop root, so the calls fail as they do on a read-only mount.
     def refusing(call, writes):

@@ -1,6 +1,7 @@
 """`contiguous` and `rearrange`, against PyTorch and einops."""
 
 import random
+import warnings
 
 import numpy as np
 import pytest
@@ -251,10 +252,12 @@ def test_a_transform_inside_a_compiled_function(torch, model, device):
     torch.testing.assert_close(torch.compile(ours, fullgraph=True, backend="eager")(x), theirs(x))
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_older_tracers_record_pytorchs_copy(torch, tl, model, gpu):
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    # A mark that names this class would stop pytest where there is no PyTorch.
+    warnings.simplefilter("ignore", torch.jit.TracerWarning)
     x, other = torch.randn(2, 2, 5, 8, device=gpu)
     for traced in (make_fx(model)(x), torch.jit.trace(model, x)):
         assert traced(other).equal(model.reference(other))

@@ -29,7 +29,6 @@ from tensor_layouts.runtime import (
     holding,
     libraries,
     records,
-    store,
 )
 
 OK = (bindings.CUresult.CUDA_SUCCESS,)
@@ -50,7 +49,7 @@ _SOURCE = Build.source
 
 def forget():
     """As in a new process."""
-    caches = calls.call_of, compiler.compile_cubin, driver.api, driver.device, store._folder_in
+    caches = calls.call_of, compiler.compile_cubin, driver.api, driver.device
     for cache in (*caches, libraries.library_of, lengths._first_lengths):
         cache.cache_clear()
     dispatch._shortcuts.clear()

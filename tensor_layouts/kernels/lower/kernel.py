@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Iterator
 
 from tensor_layouts.hardware.targets import LARGEST_GRID
-from tensor_layouts.kernels.ir.builder import Builder
 from tensor_layouts.kernels.ir.index import Condition, Value, bounds, digits, less, narrowed
 from tensor_layouts.kernels.ir.instructions import (
     AwaitPreviousKernel,
@@ -91,16 +90,16 @@ def _parts(context: Context, block: Value) -> None:
         before_next = [] if part is parts[-1] else less(block, first + part.blocks)
         with code.when(less(first - 1, block) + before_next):
             own = narrowed(block, bounds(first)[0], bounds(first + part.blocks)[1] - 1) - first
-            with _tile_numbers(code, part, code.let("part_block", own, low=0)) as numbers:
-                _spread(context, part, numbers)
+            with _tile_numbers(context, part, code.let("part_block", own, low=0)) as numbers:
                 by_element = ScaledTile if part.reductions else ElementTile
                 (RunTile if part.stores[0].run else by_element)(context, part, numbers).copy()
         first = first + part.blocks
 
 
 @contextlib.contextmanager
-def _tile_numbers(code: Builder, part: Part, block: Value) -> Iterator[list[Value]]:
+def _tile_numbers(context: Context, part: Part, block: Value) -> Iterator[list[Value]]:
     """The block's tile along each axis. The last group on an axis may have blocks to spare."""
+    code, spread = context.code, context.plan.hints.spread
     tiles: list[Value] = [0] * len(part.tile)
     steps: list[Value] = [1] * len(tiles)
     radices = [code.let(f"tiles{k}", radix, low=1) for k, radix in part.order[:-1]]
@@ -115,15 +114,11 @@ def _tile_numbers(code: Builder, part: Part, block: Value) -> Iterator[list[Valu
             exists += less(tiles[k], count)
         tiles[k] = narrowed(tiles[k], 0, max(bounds(count)[1] - 1, 0))
     with code.when(exists):
+        if spread and (order := spread.order(part.tile, part.grid)):
+            note = "Consecutive blocks take tiles far apart, to keep all memory stacks busy."
+            moved = apply(code, order, tiles[spread.axis])
+            tiles[spread.axis] = code.let(f"spread{spread.axis}", moved, note=note)
         yield tiles
-
-
-def _spread(context: Context, part: Part, numbers: list[Value]) -> None:
-    code, spread = context.code, context.plan.hints.spread
-    if spread and (order := spread.order(part.tile, part.grid)):
-        note = "Consecutive blocks take tiles far apart, to keep all memory stacks busy."
-        moved = apply(code, order, numbers[spread.axis])
-        numbers[spread.axis] = code.let(f"spread{spread.axis}", moved, note=note)
 
 
 def _accesses(body: tuple[Statement, ...]) -> set[tuple[str, int]]:

@@ -94,13 +94,15 @@ class RunTile:
     def copy(self) -> None:
         if self.part.staging:
             self._stage(self.part.staging)
-        stores = [self._store_vectors] * bool(self.route.predicate.items)
-        if self.route.predicate.edge:
-            # L2 is slow to merge them. With no tile, the vectors' reads would wait behind them.
-            is_first = self.context.plan.hints.quick_edges and self.part.staging
-            stores.insert(0 if is_first else 1, self._store_edges)
-        for store in stores:
-            store()
+        items, edge = self.route.predicate.items, self.route.predicate.edge
+        # L2 is slow to merge edges. With no tile, the vectors' reads would wait behind them.
+        edges_first = self.context.plan.hints.quick_edges and self.part.staging
+        if edge and edges_first:
+            self._store_edges()
+        if items:
+            self._store_vectors()
+        if edge and not edges_first:
+            self._store_edges()
 
     @contextlib.contextmanager
     def _rows(
@@ -176,7 +178,7 @@ class RunTile:
                     held.read(step, shared, source)
                 else:
                     self.context.stage(route, shared, source, chunk)
-        # Its reads can share the others' wait, unless run-time sizes leave it no registers.
+        # The overhang's reads share the chunks' wait, unless run-time sizes leave no registers.
         is_early = self.context.plan.hints.quick_edges and not self.problem.typical_sizes
         if overhangs and is_early:
             self._stage_overhang(route, begin, end)
