@@ -9,7 +9,7 @@ import pytest
 from support.copies import Copy, built, compiled, plain_request
 from support.traces import touches
 
-from tensor_layouts import Layout
+from tensor_layouts import Layout, parse
 from tensor_layouts.hardware.targets import SECTOR_BYTES
 from tensor_layouts.kernels import copy_kernel
 from tensor_layouts.kernels.planner import arrangement, cost, search
@@ -66,6 +66,17 @@ def copies():
 def test_any_tile_and_lane_order_in_the_simulator(copies):
     for copy in copies:
         assert copy.simulated() == copy.expected, (copy.seed, copy.build.plan)
+
+
+def test_any_tile_takes_a_shared_layout_with_xor_strides():
+    function = parse("(128,2,2,2):(^1,^144,^288,^512)")
+    copies = [odd_copy(seed) for seed in range(24)]
+    for copy in copies:
+        copy.schedules = [replace(copy.schedules[0], swizzle=function)]
+        assert copy.build.plan.shared.outer == function
+        assert copy.simulated() == copy.expected, (copy.seed, copy.build.plan)
+    kernels = compiled(copies[:3])
+    assert all(copy.on_host(kernels)[0] == copy.expected for copy in copies[:3])
 
 
 def test_the_text_under_gxx(copies):

@@ -133,9 +133,11 @@ class RunTile:
     def _shared_address(self, offset: Value) -> Value:
         assert self.part.staging is not None
         shared = self.part.staging.shared
-        return (
-            apply(self.code, shared.outer, offset) if isinstance(shared, ComposedLayout) else offset
-        )
+        if not isinstance(shared, ComposedLayout):
+            return offset
+        # A layout takes no negative index. No offset in use is one, but loose bounds may allow it.
+        is_layout = isinstance(shared.outer, Layout)
+        return apply(self.code, shared.outer, maximum(offset, 0) if is_layout else offset)
 
     @functools.cached_property
     def _shared_corner(self) -> Value:
