@@ -149,7 +149,7 @@ def test_a_halo_reads_only_the_rows_that_it_needs():
     assert schedule.loads == (131 + 31) * schedule.tiling.chunks_per_row
 
 
-def test_the_shortlist_keeps_a_tile_that_is_good_only_with_its_blocks_grouped():
+def test_a_slow_copy_looks_past_the_shortlist_for_a_tile_that_splits_no_sector():
     request = plain_request(*permuted((9, 7, 7, 76, 8, 1327), (5, 2, 0, 3, 1, 4)), "uint8")
     problem, target = request.parts[0], request.style.target
     best = search.ranked(problem, target, hopeful=True)[0]

@@ -25,10 +25,11 @@ _SMALLEST_TILE_BYTES = 1 << 10
 _REGISTER_BYTES = 128
 _MOST_THREADS = 512
 _GROUP_BYTES = (0, 0), (0, 1024), (2048, 2048), (4096, 4096), (16384, 16384)
-_LIKELY_GROUP_BYTES = 2048, 2048
 _BROADCAST_REUSE = 4
 _MOST_TILES = 20
 _SHORTLIST = 8
+_SLOW = 1.1
+"""If the shortlist's best takes so many memcpys' time, every proposal gets a look."""
 _MOST_ARRANGED = 6
 _NOT_WORTH_TRYING = 0.01
 
@@ -273,13 +274,6 @@ def _without_division(schedule: Schedule) -> list[Schedule]:
 _total = functools.lru_cache(maxsize=512)(total)
 
 
-def _in_likely_order(schedule: Schedule) -> Schedule:
-    """A large copy's tile with short runs looks hopeless until its blocks are grouped."""
-    if is_small(schedule.problem, schedule.target):
-        return min([schedule, *_without_division(schedule)], key=_total)
-    return _grouped(schedule, *_LIKELY_GROUP_BYTES)
-
-
 ADJUSTMENTS: tuple[Callable[[Schedule], list[Schedule]], ...] = (
     _lighter,
     _thread_counts,
@@ -302,7 +296,16 @@ def proposals(problem: Canonical, target: Target, tile: _Tile = None) -> list[Sc
     tiles = [tile] if tile else _tiles(problem, _tile_bytes(problem, target))
     schedules = [schedule for tile in tiles for schedule in _schedules(problem, target, tile)]
     schedules = list(filter(_reads_whole_vectors, schedules)) or schedules
-    return sorted((_in_likely_order(_with_passes(s, _passes(s)[0])) for s in schedules), key=_total)
+    schedules = [_with_passes(s, _passes(s)[0]) for s in schedules]
+    return sorted((min([s, *_without_division(s)], key=_total) for s in schedules), key=_total)
+
+
+def _adjusted(schedules: list[Schedule], *, hopeful: bool) -> list[Schedule]:
+    for alternatives, margin in zip(ADJUSTMENTS, _STILL_TO_GAIN, strict=True):
+        worst = _total(schedules[0]) + margin if hopeful else math.inf
+        kept = (s for s in schedules if _total(s) <= worst)
+        schedules = sorted((min(alternatives(s), key=_total) for s in kept), key=_total)
+    return schedules
 
 
 @functools.lru_cache(maxsize=16)
@@ -313,12 +316,12 @@ def ranked(
 
     ``hopeful`` drops those that fall too far behind to win, which saves time.
     """
-    schedules = proposals(problem, target, tile)[:_SHORTLIST]
-    for alternatives, margin in zip(ADJUSTMENTS, _STILL_TO_GAIN, strict=True):
-        worst = _total(schedules[0]) + margin if hopeful else math.inf
-        kept = (s for s in schedules if _total(s) <= worst)
-        schedules = sorted((min(alternatives(s), key=_total) for s in kept), key=_total)
-    return schedules
+    proposed = proposals(problem, target, tile)
+    best = _adjusted(proposed[:_SHORTLIST], hopeful=hopeful)
+    # A tile with short source runs looks hopeless until its blocks are grouped.
+    if _total(best[0]) > _SLOW and not is_small(problem, target):
+        best = sorted([*best, *_adjusted(proposed[_SHORTLIST:], hopeful=False)], key=_total)
+    return best[:_SHORTLIST]
 
 
 def narrower(schedule: Schedule) -> list[Schedule]:
